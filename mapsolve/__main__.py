@@ -1,5 +1,6 @@
 """The `mapsolve` command."""
 
+import atexit
 import gc
 import os
 import sys
@@ -16,6 +17,7 @@ def main() -> None:
 
     gc.freeze()
     gc.enable()
+    atexit.register(gc.freeze)  # Commands load modules too.
     run()
 
 

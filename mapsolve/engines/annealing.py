@@ -6,6 +6,7 @@ import numpy as np
 
 from mapsolve.engines.neighbourhoods import cross
 from mapsolve.kernels.annealing import Annealing
+from mapsolve.model.chance import Chance
 from mapsolve.model.flat import FlatModel
 from mapsolve.problems.problem import Problem, Steps
 
@@ -25,12 +26,14 @@ def _softened(model: FlatModel) -> FlatModel:
 
 def anneal(problem: Problem, seed: int) -> Steps:
     """Temperatures are drawn around what moves from a local optimum lose, so they suit any scale."""
-    model, stop, rng = problem.model, problem.limits.stop, np.random.default_rng(seed)
+    model, stop, rng = problem.model, problem.limits.stop, Chance(seed)
     kernel = Annealing(_softened(model), stop, seed)
     sweeps, counted, losses = 0.0, 0.0, np.ones(1)
     while True:
         best = problem.best_states()
-        states = best if best is not None and (not sweeps or rng.random() < 0.5) else rng.integers(model.sizes)
+        states = best
+        if states is None or (sweeps and rng.random() < 0.5):
+            states = (rng.uniforms(model.variable_count) * model.sizes).astype(np.int64)
         hottest = losses[int(len(losses) * rng.random() * 0.8)] * 2 ** rng.uniform(-2, 1)
         # Many short runs find a narrow best basin sooner than one long run does, and the reverse holds for a wide one.
         runs = 1 if rng.random() < 0.6 else int(1 + (sweeps / 20) ** rng.random())

@@ -7,6 +7,7 @@ import numpy as np
 from mapsolve.elimination.buckets import Elimination
 from mapsolve.kernels.base import Stop
 from mapsolve.kernels.ordering import Greedy
+from mapsolve.model.chance import Chance
 from mapsolve.model.flat import FlatModel, Ints
 from mapsolve.presolve.restriction import Restriction, fixing
 from mapsolve.problems.problem import Problem, Steps
@@ -15,16 +16,14 @@ from mapsolve.structure.orders import Plan
 _MOST_BITS = 16
 
 
-def _reoptimise(
-    model: FlatModel, states: Ints, bits: float, rng: np.random.Generator, stop: Stop
-) -> tuple[Ints, float]:
+def _reoptimise(model: FlatModel, states: Ints, bits: float, rng: Chance, stop: Stop) -> tuple[Ints, float]:
     """The best assignment that agrees with `states` on a random set of variables, and the work that it took.
 
     The set is just large enough for buckets of 2^`bits` entries, and favours variables with many factors.
     """
     degrees = np.diff(model.uses[0])
-    to_hold = np.argsort(rng.exponential(size=model.variable_count) / (degrees + 1))
-    order = Greedy(model, stop, int(rng.integers(2**31))).neighbourhood(to_hold, bits)
+    to_hold = np.argsort(-np.log(rng.uniforms(model.variable_count)) / (degrees + 1))
+    order = Greedy(model, stop, rng.getrandbits(31)).neighbourhood(to_hold, bits)
     held = np.ones(model.variable_count, bool)
     held[order] = False
     restriction = Restriction(model, fixing(model, np.flatnonzero(held), states[held]))
@@ -33,7 +32,7 @@ def _reoptimise(
     return improved, 200_000 + plan.work + 150 * len(model.scope_vars) + 500 * model.variable_count
 
 
-def cross(model: FlatModel, first: Ints, second: Ints, rng: np.random.Generator, stop: Stop) -> tuple[Ints, float]:
+def cross(model: FlatModel, first: Ints, second: Ints, rng: Chance, stop: Stop) -> tuple[Ints, float]:
     """An assignment at least as good as the first, with each state from one of the two."""
     live = np.zeros(model.state_start[-1], bool)
     live[model.state_start[:-1] + first] = live[model.state_start[:-1] + second] = True
@@ -48,7 +47,7 @@ def search_neighbourhoods(problem: Problem, seed: int) -> Steps:
     A suggestion is repaired, then crossed with the best assignment: a relaxation sees moves too large for any
     neighbourhood.
     """
-    model, stop, rng = problem.model, problem.limits.stop, np.random.default_rng(seed)
+    model, stop, rng = problem.model, problem.limits.stop, Chance(seed)
     least_bits = min(_MOST_BITS, 4 + 2 * np.log2(model.sizes.mean()))
     bits, states, value = least_bits, None, -np.inf
     while True:

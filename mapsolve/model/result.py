@@ -7,12 +7,14 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from mapsolve.model.certificate import Certificate
 from mapsolve.model.display import PREVIEW, html_table, listing, text_table
 from mapsolve.model.flat import Ints
 from mapsolve.model.variables import Variables
+
+if TYPE_CHECKING:
+    from mapsolve.model.certificate import Certificate
 
 ROUNDING = 2.0**-46  # 64 units in the last place, relative to the magnitude of a sum.
 ALLOWANCE = ROUNDING / 4  # What engines add to a computed bound, relative to the magnitude of its terms.

@@ -6,6 +6,7 @@ import numpy as np
 
 from mapsolve.kernels.base import Stop
 from mapsolve.kernels.probing import Probing
+from mapsolve.model.chance import Chance
 from mapsolve.model.flat import FlatModel
 from mapsolve.relaxation.dual import Dual
 
@@ -23,7 +24,7 @@ class ClusterSearch:
     def __init__(self, gap: float, variable_count: int) -> None:
         self.epsilon, self.reach = gap * min(0.04, 20 / variable_count), _FIRST_REACH
 
-    def find(self, dual: Dual, stop: Stop, rng: np.random.Generator) -> tuple[list[tuple[int, ...]], float]:
+    def find(self, dual: Dual, stop: Stop, rng: Chance) -> tuple[list[tuple[int, ...]], float]:
         """Clusters, each a factor's scope and one more variable, the surest and cheapest first; and the work done."""
         model, probing = dual.model, Probing(dual, stop)
         lengths = np.diff(model.table_start)[model.table_of].tolist()
@@ -34,7 +35,8 @@ class ClusterSearch:
         for epsilon in self.epsilon * _LEVELS:
             room_before = room
             most_work = 1e6 + _PASSES * (len(dual.state) + model.entry_count)
-            found = probing.refute(epsilon, self.reach, most_work, rng.permutation(model.variable_count)).tolist()
+            order = rng.uniforms(model.variable_count).argsort()
+            found = probing.refute(epsilon, self.reach, most_work, order).tolist()
             probing.work += 200 * len(found)
             for _, _, variable, blamed in sorted(_refutations(found, lengths, model)):
                 if len(extended.intersection(blamed)) > _OVERLAP * len(blamed) or room < 0:

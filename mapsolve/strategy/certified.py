@@ -20,6 +20,7 @@ from mapsolve.kernels.ascent import Ascent
 from mapsolve.kernels.base import Stop
 from mapsolve.kernels.binary import BinaryCut
 from mapsolve.model.certificate import Certificate, Step
+from mapsolve.model.chance import Chance
 from mapsolve.model.errors import LimitError
 from mapsolve.model.result import ROUNDING, Progress, Result
 from mapsolve.presolve.restriction import Unchanged
@@ -90,7 +91,7 @@ class Prover:
         self.tracker, self.observed, self.stop = tracker, observed, tracker.limits.stop
         self.steps: list[Step] = []
         self._bytes = 0
-        self._rng = np.random.default_rng(tracker.limits.seed)
+        self._rng = Chance(tracker.limits.seed)
 
     def run(self) -> None:
         tracker, now = self.tracker, time.monotonic()

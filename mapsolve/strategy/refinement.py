@@ -5,11 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Generator
 
-import numpy as np
-
 from mapsolve.engines.ascent import DualAscent
 from mapsolve.engines.search import search
 from mapsolve.engines.tree import Tree
+from mapsolve.model.chance import Chance
 from mapsolve.presolve.restriction import Unchanged
 from mapsolve.problems.problem import Problem, Reduced, Steps
 from mapsolve.relaxation.clusters import ClusterSearch, with_clusters
@@ -42,7 +41,7 @@ class Refinement:
 
     def __init__(self, scheduler: Scheduler, problem: Problem, *, with_core: bool = True, rounds: int = 0) -> None:
         self.scheduler, self.with_core, self._rounds = scheduler, with_core, rounds
-        self._rng = np.random.default_rng(problem.limits.seed)
+        self._rng = Chance(problem.limits.seed)
         self._clusters: ClusterSearch | None = None
         self._least_gain = _QUICK
         self._widened = self._newly_wide = False

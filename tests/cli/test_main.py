@@ -153,3 +153,11 @@ def test_version_help_and_completion():
     assert run(env={**os.environ, **words}).stdout == "plain,--time-limit\n"
     for name in group.list_commands(None):
         assert f"mapsolve {name}" in (group.get_command(None, name).epilog or ""), f"{name} --help has no example"
+
+
+def test_a_search_loads_no_slow_library(tmp_path):
+    mapsolve.write(mapsolve.generate.grid(12, states=4), tmp_path / "grid.uai")
+    line = [sys.executable, "-X", "importtime", "-m", "mapsolve", "solve", tmp_path / "grid.uai", "--time-limit", "2"]
+    loaded = {row.split()[-1] for row in subprocess.run(line, capture_output=True, text=True).stderr.splitlines()}
+    assert "mapsolve.engines.annealing" in loaded
+    assert not loaded & {"numpy.random", "numpy.ma", "scipy", "networkx", "rich", "highspy", "orjson"}
