@@ -16,7 +16,7 @@ import numpy as np
 from mapsolve.formats.costs import SparseTable, affordable_decimals, cost_model, exact_decimals
 from mapsolve.formats.files import PathLike, padded, read_bytes, scan, shown_name
 from mapsolve.formats.output import create_text
-from mapsolve.formats.text import names_as_text, pieces, with_constant_as_factor, words
+from mapsolve.formats.text import names_as_text, pieces, with_constant_as_factor
 from mapsolve.kernels.cost_files import stays_sparse
 from mapsolve.kernels.scanner import Scanner
 from mapsolve.model.errors import InputError
@@ -284,14 +284,16 @@ def write_cfn(model: FactorGraph, path: PathLike) -> list[str]:
 
 
 def _functions(flat: FlatModel, sign: int, decimals: int) -> Iterator[str]:
-    def spell(values: Floats) -> Iterator[str]:
-        return ('"inf"' if value == -math.inf else f"{sign * value:z.{decimals}f}" for value in values.tolist())
+    def spell(values: Floats) -> list[str]:
+        distinct, places = np.unique(values, return_inverse=True)  # Real tables have few.
+        texts = ['"inf"' if value == -math.inf else f"{sign * value:z.{decimals}f}" for value in distinct.tolist()]
+        return list(np.array(texts, object)[places])
 
     # The last user of a table lists it, as the format can only refer forwards. toulbar2 shares no unary tables.
     last_user = {table: factor for factor, table in enumerate(flat.table_of.tolist())}
-    scope_start, scope_vars = flat.scope_start.tolist(), words(flat.scope_vars).tolist()
+    scope_start, scope_vars = flat.scope_start.tolist(), list(map(str, flat.scope_vars.tolist()))
     for factors, starts, values in pieces(flat):
-        costs, ends = words(values, spell).tolist(), starts.tolist()
+        costs, ends = spell(values), starts.tolist()
         for index, (factor, table) in enumerate(zip(factors.tolist(), flat.table_of[factors].tolist(), strict=True)):
             scope = scope_vars[scope_start[factor] : scope_start[factor + 1]]
             if last_user[table] == factor or len(scope) < 2:

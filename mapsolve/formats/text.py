@@ -1,32 +1,32 @@
 """Arrays as text, without a Python step per factor."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
+import orjson
 
+from mapsolve.kernels.writing import json_as_lines
 from mapsolve.model.errors import InputError
 from mapsolve.model.flat import FlatModel, Floats, Ints, gather_runs, starts_of
 from mapsolve.model.variables import Variables
 
-Words = np.ndarray[Any, np.dtype[np.object_]]
-
-_PIECE_ENTRIES = 1 << 18
+_PIECE_ENTRIES = 1 << 15  # Few enough for the arrays and the text of a piece to stay in the processor's cache.
 
 
-def words(
-    numbers: Ints | Floats, spell: Callable[[Any], Iterable[str]] = lambda each: map(str, each.tolist())
-) -> Words:
-    """Each number as text. `spell` gets the distinct ones, which in real tables are few."""
-    distinct = np.unique(numbers)
-    return np.fromiter(spell(distinct), object, len(distinct))[np.searchsorted(distinct, numbers)]
+def lines(numbers: Ints | Floats, ends: Ints | None = None) -> bytes:
+    """The shortest text that keeps each number, in lines that end at these rising counts, or in one line.
+
+    What is not finite comes out as `null`. orjson spells floats twenty times as fast as Python does.
+    """
+    text = orjson.dumps(np.ascontiguousarray(numbers), option=orjson.OPT_SERIALIZE_NUMPY)
+    return json_as_lines(text, np.empty(0, np.int64) if ends is None else ends)
 
 
-def join_runs(heads: Words, starts: Ints, items: Words) -> str:
-    """One line per run: its head, then its items."""
-    return " ".join(np.insert(items, starts[:-1], "\n" + heads).tolist()).replace(" \n", "\n")
+def counted_lines(starts: Ints, items: Ints | Floats) -> bytes:
+    """A line per run: its length, then its items."""
+    return lines(np.insert(items, starts[:-1], np.diff(starts)), starts[1:] + np.arange(1, len(starts)))
 
 
 def with_constant_as_factor(model: FlatModel) -> FlatModel:
@@ -40,7 +40,7 @@ def pieces(model: FlatModel) -> Iterator[tuple[Ints, Ints, Floats]]:
     """The factors in groups that keep their text small: their indices, their tables' starts, and the entries."""
     starts = starts_of(np.diff(model.table_start)[model.table_of])
     cuts = np.searchsorted(starts, np.arange(0, starts[-1], _PIECE_ENTRIES))
-    for first, last in pairwise(np.union1d(cuts, [model.factor_count])):
+    for first, last in pairwise(sorted({*cuts.tolist(), model.factor_count})):
         table_start, entries = gather_runs(model.table_start, model.table_of[first:last])
         yield np.arange(first, last), table_start, model.values[entries]
 

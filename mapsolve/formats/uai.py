@@ -5,16 +5,16 @@ import os
 
 import numpy as np
 
-from mapsolve.formats.conditionals import is_bayesian
 from mapsolve.formats.files import PathLike, scan
-from mapsolve.formats.output import create_text
-from mapsolve.formats.text import join_runs, pieces, with_constant_as_factor, words
+from mapsolve.formats.output import create
 from mapsolve.model.errors import InputError
 from mapsolve.model.flat import FlatModel, Floats, starts_of
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.limits import MOST_STATES
 
 _LARGEST_EXPONENT = 1e15
+_LARGEST_PLAIN_LOG = 660  # Entries further from 1 may not fit in a float.
+_POWERS_OF_TEN = np.array([float(10**power) for power in range(23)])
 
 
 def read_uai(path: PathLike, *, log: bool) -> FactorGraph:
@@ -32,29 +32,37 @@ def read_uai(path: PathLike, *, log: bool) -> FactorGraph:
 
 
 def write_uai(model: FactorGraph, path: PathLike, *, log: bool) -> None:
+    from mapsolve.formats.conditionals import is_bayesian
+    from mapsolve.formats.text import counted_lines, lines, pieces, with_constant_as_factor
+
     flat = with_constant_as_factor(model.flat)
-    if not log and np.abs(flat.values[flat.values > -np.inf]).max(initial=0) > _LARGEST_EXPONENT:
+    largest = np.maximum(-flat.ranges.least, flat.ranges.greatest).max(initial=0)
+    if not log and largest > _LARGEST_EXPONENT:
         raise InputError(f"{os.fspath(path)}: log values beyond {_LARGEST_EXPONENT:g} need the .LG format")
-    with create_text(path) as file:
-        file.write(f"{'BAYES' if is_bayesian(flat) else 'MARKOV'}\n{flat.variable_count}\n")
-        file.write(f"{' '.join(words(flat.sizes))}\n{flat.factor_count}")
-        file.write(join_runs(words(flat.arities), flat.scope_start, words(flat.scope_vars)) + "\n")
+    with create(path) as file:
+        file.write(b"%b\n%d\n" % (b"BAYES" if is_bayesian(flat) else b"MARKOV", flat.variable_count))
+        file.write(lines(flat.sizes) + b"%d\n" % flat.factor_count)
+        file.write(counted_lines(flat.scope_start, flat.scope_vars) + b"\n")
         for _, starts, values in pieces(flat):
-            entries = words(values) if log else words(values, _spell_exponentials)
-            file.write(join_runs(words(np.diff(starts)), starts, entries))
-        file.write("\n")
+            if log:
+                file.write(counted_lines(starts, values).replace(b"null", b"-inf"))
+            elif largest <= _LARGEST_PLAIN_LOG:
+                file.write(counted_lines(starts, _exponentials(values)))
+            else:
+                is_extreme = np.isfinite(values) & (np.abs(values) > _LARGEST_PLAIN_LOG)
+                text = counted_lines(starts, _exponentials(np.where(is_extreme, np.nan, values)))
+                file.write(text.replace(b"null", b"%re%d") % _mantissas_and_exponents(values[is_extreme]))
 
 
-def _spell_exponentials(log_values: Floats) -> list[str]:
-    powers = np.floor(np.where(log_values > -np.inf, log_values, 0) / math.log(10))
-    is_extreme = np.abs(powers) > 290
-    logs = log_values - is_extreme * powers * math.log(10)
-    # An entry that was typed with up to 12 digits gets them back, without the noise of log and exp.
-    numbers, scale = np.exp(logs), 10.0 ** np.clip(11 - powers, 0, 22)
+def _exponentials(logs: Floats) -> Floats:
+    """An entry that was typed with up to 12 digits gets them back, without the noise of log and exp."""
+    places = np.fmin(12 - logs / math.log(10), 22).clip(0).astype(np.int64)
+    numbers, scale = np.exp(logs), _POWERS_OF_TEN[places]
     short = np.rint(numbers * scale) / scale
     with np.errstate(divide="ignore", invalid="ignore"):
-        numbers = np.where(np.abs(np.log(short) - logs) <= np.spacing(np.abs(logs)), short, numbers)
-    texts = [repr(number).removesuffix(".0") for number in numbers.tolist()]
-    for index in np.flatnonzero(is_extreme).tolist():
-        texts[index] += f"e{powers[index]:.0f}"
-    return texts
+        return np.where(np.abs(np.log(short) - logs) <= 2.0**-52 * np.abs(logs), short, numbers)
+
+
+def _mantissas_and_exponents(logs: Floats) -> tuple[float, ...]:
+    exponents = np.floor(logs / math.log(10))
+    return tuple(np.column_stack([np.exp(logs - exponents * math.log(10)), exponents]).ravel().tolist())

@@ -244,3 +244,19 @@ def test_cfn_keeps_any_name(tmp_path):
 )
 def test_corpus_optima(name, optimum):
     assert mapsolve.solve(mapsolve.read(CORPUS / "formats" / name)).objective == optimum
+
+
+def test_wcsp_lists_only_exceptions_and_shared_tables_once(tmp_path):
+    model = mapsolve.FactorGraph()
+    model.add_variables(3, 3)
+    model.add_factors([[0, 1], [2, 1]], [[-2, -2, -2], [-2, -2, -math.inf], [0, -2, -2]], log=True)
+    mapsolve.write(model, tmp_path / "x.wcsp")
+    assert (tmp_path / "x.wcsp").read_text() == "model 3 3 2 5\n3 3 3\n-2 0 1 2 2\n1 2 5\n2 0 0\n2 2 1 2 -1\n"
+
+
+@pytest.mark.parametrize(("cost", "kept"), [(1e17, True), (1e20, False)])
+def test_wcsp_keeps_a_huge_cost_or_says_that_it_cannot(tmp_path, cost, kept):
+    model = mapsolve.FactorGraph()
+    model.add_factor(model.add_variables(1, 2), [0, -cost], log=True)
+    assert any("63 bits" in loss for loss in mapsolve.write(model, tmp_path / "x.wcsp")) != kept
+    assert all_values(mapsolve.read(tmp_path / "x.wcsp"), [2]) == [0, -cost if kept else -math.inf]

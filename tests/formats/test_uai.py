@@ -162,3 +162,16 @@ def test_a_short_file_of_too_many_states_is_refused(read):
 @needs_corpus
 def test_corpus_dialects():
     assert mapsolve.solve(mapsolve.read(CORPUS / "formats/water.uai")).log_value == pytest.approx(-7.95876, abs=1e-5)
+
+
+def test_typed_entries_are_written_as_they_were_and_others_keep_their_logs(read, tmp_path):
+    rng = np.random.default_rng(0)
+    typed = [f"{number:.6g}" for number in np.exp(rng.normal(size=5000) * 4)]
+    mapsolve.write(read(unary(typed)), tmp_path / "copy.uai")
+    assert [*map(float, (tmp_path / "copy.uai").read_text().split()[7:])] == [*map(float, typed)]
+    logs = rng.normal(size=50_000) * 10.0 ** rng.integers(-20, 5, 50_000)
+    model = read(unary(list(map(repr, logs.tolist()))), "model.LG")
+    for name, places in ("copy.uai", 2), ("copy.LG", 0):
+        mapsolve.write(model, tmp_path / name)
+        errors = np.abs(mapsolve.read(tmp_path / name).flat.values - logs)
+        assert (errors <= places * np.maximum(5e-16, np.spacing(np.abs(logs)))).all()
