@@ -9,25 +9,26 @@ import warnings
 from collections.abc import Hashable, Iterator
 from contextlib import suppress
 from decimal import Decimal
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
 from mapsolve.formats.costs import SparseTable, affordable_decimals, cost_model, exact_decimals
 from mapsolve.formats.files import PathLike, padded, read_bytes, scan, shown_name
 from mapsolve.formats.output import create_text
-from mapsolve.formats.text import names_as_text, pieces, with_constant_as_factor
-from mapsolve.kernels.cost_files import stays_sparse
+from mapsolve.formats.text import lines, names_as_text, pieces, with_constant_as_factor
+from mapsolve.kernels.cost_files import bracketed, read_tuples, stays_sparse
 from mapsolve.kernels.scanner import Scanner
 from mapsolve.model.errors import InputError
-from mapsolve.model.flat import FlatModel, Floats
+from mapsolve.model.flat import FlatModel, Floats, Ints
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.limits import require_entries
 from mapsolve.model.variables import Variables
 
 _LARGEST_TOTAL = 1e17  # toulbar2 adds costs in 64-bit integers.
 _FORBIDDEN = ("inf", "+inf", "-inf", "infinity", "-infinity")
-_STRING_OR_COMMENT = re.compile(rb'"((?:[^"\\\r\n]|\\.)*+)"(\s*+:)?|#[^\r\n]*')
+# First all that needs no step in Python, which is nearly the whole file: any bytes but some, and plain names.
+_UP_TO_STRING_OR_COMMENT = rb'((?:[^%b]++|"[A-Za-z_][\w.-]*+")*+)(?:(")((?:[^"\\\r\n]|\\.)*+)"(\s*+:)?|#[^\r\n]*|"|\Z)'
 _SEPARATOR = re.compile(rb'[\s#\[\]{}:,]|\\"')
 _NOT_IN_A_NAME = re.compile(r'^[0-9+.-]|[\s\x00-\x1f/#\[\]{}:,"\\]')
 _BRACKETS_AND_BLANKS = bytes.maketrans(b'{},:"', b"[]   ")
@@ -36,11 +37,11 @@ _MUSTBE = re.compile(r"([<>])([+-]?(?:\d{1,100}(?:\.(\d{0,100}))?|\.(\d{1,100}))
 
 def _as_word(match: re.Match[bytes]) -> bytes:
     """Drop a comment; give a string JSON's escapes where it would otherwise fall apart or look like a number."""
-    text, colon = match.groups(b"")
+    before, quote, text, colon = match.groups(b"")
     text = _SEPARATOR.sub(lambda found: b"\\u%04x" % found[0][-1], text)
     if colon and text[:1] and text[0] in b"0123456789+-.":
         text = b"\\u%04x%s" % (text[0], text[1:])
-    return b" %s %s" % (text or b"\\" * match[0].startswith(b'"'), colon)  # A lone backslash is the empty name.
+    return b"%s %s %s" % (before, text or b"\\" * len(quote), colon)  # A lone backslash is the empty name.
 
 
 def _name(word: str) -> str:
@@ -62,6 +63,10 @@ class _Reader:
     def __init__(self, scanner: Scanner) -> None:
         self.scanner = scanner
         self.variables = Variables()
+        self.variable_of = cache(self.variable)
+        # Per variable, the words met for its states; variables with the same states share them.
+        self.known_states: list[dict[str, int]] = []
+        self.known_for: dict[Hashable, dict[str, int]] = {}
         self.tagged = False
         self.scopes: list[list[int]] = []
         # Per function: its costs, or the name of the function whose costs it shares.
@@ -74,23 +79,16 @@ class _Reader:
 
     def expect(self, word: str) -> None:
         if self.scanner.word() != word:
-            raise self.scanner.unexpected({"[": "an opening bracket", "]": "a closing bracket"}.get(word, repr(word)))
+            raise self.scanner.unexpected("an opening bracket" if word == "[" else "a closing bracket")
 
     def tag(self, word: str) -> None:
-        if self.tagged:
-            self.expect(word)
+        if self.tagged and self.scanner.word() != word:
+            raise self.scanner.unexpected(repr(word))
 
     def word(self, what: str) -> str:
         if (word := self.scanner.word()) in ("", "[", "]"):
             raise self.scanner.unexpected(what)
         return str(word)
-
-    def words(self, what: str) -> Iterator[str]:
-        self.expect("[")
-        while (word := self.scanner.word()) != "]":
-            if word in ("", "["):
-                raise self.scanner.unexpected(what)
-            yield word
 
     def read(self) -> re.Match[str]:
         """Read the whole file, and return its `mustbe`."""
@@ -116,23 +114,27 @@ class _Reader:
 
     def read_variable(self) -> None:
         first = self.scanner.peek()
-        is_named = first != "[" and not re.fullmatch(r"-?\d+", first)
+        is_named = first != "[" and not first.removeprefix("-").isdecimal()
         name: Hashable = _name(self.word("a variable")) if is_named else len(self.variables)
-        if self.scanner.peek() == "[":
-            self.variables.add(name, [_name(word) for word in self.words(f"a state of {name!r}")])
-        elif re.fullmatch(r"-\d+", self.scanner.peek()):
+        states: int | tuple[str, ...]
+        if (word := self.scanner.peek()) == "[":
+            states = tuple(map(_name, bracketed(self.scanner, f"a state of {name!r}")))
+        elif word.startswith("-") and word[1:].isdecimal():
             raise InputError(f"{name!r} is an interval variable, which is not supported; give it a positive size")
         else:
-            self.variables.add(name, self.scanner.integer(f"the states of {name!r}, or their number"))
+            states = self.scanner.integer(f"the states of {name!r}, or their number")
+        self.variables.add(name, states)
+        self.known_states.append(self.known_for.setdefault(states, {}))
 
     def variable(self, word: str) -> int:
         name = _name(word)
-        if name not in self.variables and _is_whole(word) and int(word) < len(self.variables):
+        if _is_whole(word) and name not in self.variables and int(word) < len(self.variables):
             return int(word)
         return self.variables.index(name)
 
-    def state(self, variable: int) -> int:
-        word = self.word("a state")
+    def state(self, variable: int, word: str) -> int:
+        if word in ("", "[", "]"):
+            raise self.scanner.unexpected("a state")
         try:
             return self.variables.state_index(variable, _name(word))
         except InputError:
@@ -145,7 +147,7 @@ class _Reader:
             self.function_named[_name(self.word("a function"))] = len(self.tables)
         self.expect("[")
         self.tag("scope")
-        scope = [self.variable(word) for word in self.words("a variable")]
+        scope = [*map(self.variable_of, bracketed(self.scanner, "a variable"))]
         if len(set(scope)) < len(scope):
             raise InputError("a variable appears twice in the scope")
         self.scopes.append(scope)
@@ -179,19 +181,16 @@ class _Reader:
 
     def read_tuples(self, scope: list[int], default: float) -> Floats | SparseTable:
         self.expect("[")
-        states, costs = [], []
-        while not self.take("]"):
-            states += [self.state(variable) for variable in scope]
-            costs.append(self.cost())
-        tuples = np.array(states, np.int64).reshape(len(costs), len(scope))
+        known = [self.known_states[variable] for variable in scope]
+        tuples, costs = read_tuples(self.scanner, scope, known, self.state, _FORBIDDEN)
         shape = list(map(self.variables.size, scope))
         length = min(math.prod(shape), 10**300)
         if stays_sparse(length, len(scope), len(costs), sum(shape)):
-            return SparseTable(scope, default, tuples, np.array(costs))
+            return SparseTable(scope, default, tuples, costs)
         self.entry_count += length
         require_entries(self.entry_count)
         table = np.full(length, default)
-        table[tuples @ (length // np.cumprod(shape, dtype=np.int64))] = costs
+        table[tuples @ (length // np.array(shape, np.int64).cumprod())] = costs
         return table
 
     def owner(self, function: int) -> int:
@@ -233,7 +232,9 @@ def _log_values(costs: Floats, sign: int, decimals: int, name: str) -> Floats:
 
 
 def read_cfn(path: PathLike) -> FactorGraph:
-    text = _STRING_OR_COMMENT.sub(_as_word, read_bytes(path)).translate(_BRACKETS_AND_BLANKS)
+    text = read_bytes(path)
+    special = b'"#' if b"#" in text else b'"'  # `re` looks for one byte seven times as fast as for two.
+    text = re.sub(_UP_TO_STRING_OR_COMMENT % special, _as_word, text).translate(_BRACKETS_AND_BLANKS)
     with scan(path, padded(text.replace(b"[", b" [ ").replace(b"]", b" ] "))) as scanner:
         reader = _Reader(scanner)
         direction, limit, *fractions = reader.read().groups("")
@@ -283,21 +284,22 @@ def write_cfn(model: FactorGraph, path: PathLike) -> list[str]:
     return losses + [f"each entry is rounded to {decimals} decimal places"] * (exact is None)
 
 
-def _functions(flat: FlatModel, sign: int, decimals: int) -> Iterator[str]:
-    def spell(values: Floats) -> list[str]:
-        distinct, places = np.unique(values, return_inverse=True)  # Real tables have few.
-        texts = ['"inf"' if value == -math.inf else f"{sign * value:z.{decimals}f}" for value in distinct.tolist()]
-        return list(np.array(texts, object)[places])
+def _cost_lists(costs: Floats, starts: Ints, decimals: int) -> list[str]:
+    """Each table's costs, without the exponents that toulbar2 cannot read."""
+    costs = np.where(np.abs(costs) < 2**52 / 10**decimals, costs.round(decimals), costs) + 0.0
+    needs_zeros = (costs != 0) & ~((np.abs(costs) > 1e-5) & (np.abs(costs) < 1e15))
+    text = lines(np.where(needs_zeros, np.nan, costs), starts[1:]).decode().replace(" ", ",").replace("null", "%s")
+    spelt = ['"inf"' if math.isinf(cost) else f"{cost:.{decimals}f}" for cost in costs[needs_zeros].tolist()]
+    return (text % tuple(spelt)).splitlines()
 
+
+def _functions(flat: FlatModel, sign: int, decimals: int) -> Iterator[str]:
     # The last user of a table lists it, as the format can only refer forwards. toulbar2 shares no unary tables.
     last_user = {table: factor for factor, table in enumerate(flat.table_of.tolist())}
     scope_start, scope_vars = flat.scope_start.tolist(), list(map(str, flat.scope_vars.tolist()))
     for factors, starts, values in pieces(flat):
-        costs, ends = spell(values), starts.tolist()
-        for index, (factor, table) in enumerate(zip(factors.tolist(), flat.table_of[factors].tolist(), strict=True)):
+        lists = _cost_lists(sign * values, starts, decimals)
+        for factor, table, costs in zip(factors.tolist(), flat.table_of[factors].tolist(), lists, strict=True):
             scope = scope_vars[scope_start[factor] : scope_start[factor + 1]]
-            if last_user[table] == factor or len(scope) < 2:
-                listed = f"[{', '.join(costs[ends[index] : ends[index + 1]])}]"
-            else:
-                listed = f'"f{last_user[table]}"'
+            listed = f"[{costs}]" if last_user[table] == factor or len(scope) < 2 else f'"f{last_user[table]}"'
             yield f'{"," * (factor > 0)}\n"f{factor}": {{"scope": [{", ".join(scope)}], "costs": {listed}}}'

@@ -13,7 +13,7 @@ from mapsolve.formats.files import PathLike, split_compression
 from mapsolve.model.errors import InputError, OutputError
 
 # The highest levels take several times as long on tables of numbers, and save a few percent.
-_LEVELS = {"gzip": {"compresslevel": 4}, "lzma": {"preset": 2}, "bz2": {}}
+_LEVELS = {"zlib_ng.gzip_ng": {"compresslevel": 4}, "lzma": {"preset": 2}, "bz2": {}}
 
 
 def check_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None:

@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 import orjson
+from numpy.typing import NDArray
 
 from mapsolve.kernels.writing import json_as_lines
 from mapsolve.model.errors import InputError
@@ -15,7 +16,7 @@ from mapsolve.model.variables import Variables
 _PIECE_ENTRIES = 1 << 15  # Few enough for the arrays and the text of a piece to stay in the processor's cache.
 
 
-def lines(numbers: Ints | Floats, ends: Ints | None = None) -> bytes:
+def lines(numbers: NDArray[np.number], ends: Ints | None = None) -> bytes:
     """The shortest text that keeps each number, in lines that end at these rising counts, or in one line.
 
     What is not finite comes out as `null`. orjson spells floats twenty times as fast as Python does.

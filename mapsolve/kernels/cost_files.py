@@ -1,4 +1,4 @@
-"""The bodies of .wcsp and .wcnf files."""
+"""The bodies of .wcsp, .cfn and .wcnf files."""
 
 from __future__ import annotations
 
@@ -21,6 +21,37 @@ HARD = 2**63 - 1  # Above any weight that the scanner returns.
 def stays_sparse(entries: float, arity: i64, tuples: i64, states: i64) -> bint:
     """Whether a table is large, and larger than its boxes. `states` is the sum of its variables' sizes."""
     return entries > (1 << 20 if arity <= 3 else 1 << 12) and entries > (1.0 * tuples * arity + 1) * states
+
+
+def bracketed(scanner: Scanner, what: str) -> list[str]:
+    """The words between the next pair of square brackets."""
+    if not scanner.take(ord("[")):
+        raise scanner.unexpected("an opening bracket")
+    words = []
+    while not scanner.take(ord("]")):
+        words.append(word := scanner.word())
+        if word in ("", "["):
+            raise scanner.unexpected(what)
+    return words
+
+
+def read_tuples(
+    scanner: Scanner, scope: list[int], known: list[Any], resolve: Any, forbidden: tuple[str, ...]
+) -> tuple[Any, Any]:
+    """Rows of states and a cost, up to a closing bracket. `known` keeps `resolve`'s answers, per slot."""
+    states: IntList = IntList()
+    costs = []
+    cost: float = 0.0
+    while not scanner.take(ord("]")):
+        for slot in range(len(scope)):
+            word = scanner.word()
+            if word not in known[slot]:
+                known[slot][word] = resolve(scope[slot], word)
+            states.append(known[slot][word])
+        if not scanner.read_entries(cython.address(cost), 1, True, forbidden):
+            raise scanner.unexpected("a cost")
+        costs.append(cost)
+    return states.to_array().reshape(len(costs), len(scope)), np.array(costs)
 
 
 @final

@@ -100,7 +100,7 @@ def test_bad_input_gets_one_line_and_changes_nothing(tmp_path, arguments, messag
 def test_convert_says_what_is_lost(tmp_path):
     (tmp_path / "m.cfn").write_text("{{x <9}{x [a b]}{{[x][3 2]}}}")
     process = run("convert", "m.cfn", "-", "--to", "lg")
-    assert process.stdout.split()[-2:] == ["-3.0", "-2.0"]
+    assert process.stdout.split()[-2:] == ["-3", "-2"]
     assert all(word in process.stderr for word in ["names", "cost", "limit"])
 
 

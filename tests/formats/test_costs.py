@@ -260,3 +260,12 @@ def test_wcsp_keeps_a_huge_cost_or_says_that_it_cannot(tmp_path, cost, kept):
     model.add_factor(model.add_variables(1, 2), [0, -cost], log=True)
     assert any("63 bits" in loss for loss in mapsolve.write(model, tmp_path / "x.wcsp")) != kept
     assert all_values(mapsolve.read(tmp_path / "x.wcsp"), [2]) == [0, -cost if kept else -math.inf]
+
+
+def test_cfn_costs_have_no_exponents(tmp_path):
+    for costs in [1e-9, -2.5e-6, 1e-5, 0.1, -0.0, -math.inf], [1e16, -3e15, 0, 7, 8, 9]:
+        model = mapsolve.FactorGraph()
+        model.add_factor(model.add_variables(1, 6), costs, log=True)
+        assert mapsolve.write(model, tmp_path / "x.cfn") == []
+        assert not re.search(r"\de", (tmp_path / "x.cfn").read_text())
+        assert all_values(mapsolve.read(tmp_path / "x.cfn"), [6]) == costs
