@@ -14,7 +14,9 @@ DIRECTIVES = {
     "binding": False,
 }
 # Infinities carry meaning, so no -ffast-math. Dropping errno and traps lets min, max and sqrt vectorise.
-FLAGS = [] if os.name == "nt" else ["-O3", "-g0", "-fno-math-errno", "-fno-trapping-math"]
+FLAGS = ["-O3", "-g0", "-fno-math-errno", "-fno-trapping-math"]
+if os.name == "nt":
+    FLAGS = ["/D__builtin_prefetch=(void)"]  # Only a hint, which this compiler lacks.
 LINK_FLAGS = []
 # Kernels index raw pointers, whose bounds only the address sanitiser can check: see docs/reliability.md.
 if os.environ.get("MAPSOLVE_SANITIZE"):

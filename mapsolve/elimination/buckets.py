@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from mapsolve.model.flat import FlatModel, Floats, Ints, gather_runs, starts_of
+from mapsolve.model.flat import FlatModel, Floats, Ints, starts_of
 from mapsolve.structure.orders import Plan
 
 
@@ -26,17 +26,15 @@ class Elimination:
         self, plan: Plan, weights: Floats | None = None, *, keep: bool = False, bias: Floats | None = None
     ) -> None:
         self.plan = plan
-        if not plan.kernel.run(np.zeros(len(plan.order)) if weights is None else weights, keep, bias):
+        if not plan.buckets.run(np.zeros(len(plan.order)) if weights is None else weights, keep, bias):
             raise StoppedError
 
     def messages(self, steps: Ints) -> FlatModel:
         """These steps' messages as factors. Without `keep`, only those that no step takes in remain."""
-        starts, variables = self.plan.message_scopes()
-        scope_start, slots = gather_runs(starts, steps)
         table_start = starts_of(self.plan.message_sizes[steps].astype(np.int64))
-        values = self.plan.kernel.message_values(steps)
+        values = self.plan.buckets.message_values(steps)
         sizes = self.plan.model.sizes
-        return FlatModel(sizes, scope_start, variables[slots], np.arange(len(steps)), table_start, values)
+        return FlatModel(sizes, *self.plan.message_scopes(steps), np.arange(len(steps)), table_start, values)
 
     @cached_property
     def remaining_variables(self) -> Ints:
@@ -56,14 +54,11 @@ class Elimination:
     @property
     def log_value(self) -> float:
         """The maximum or the sum, once every variable is eliminated."""
-        return float(self.plan.kernel.total())
+        return float(self.plan.buckets.total())
 
     def undo(self, states: Ints, first_step: int = 0) -> Ints:
         """Extend states of the remaining variables through the argmax tables of the steps from `first_step` on."""
-        extended = np.zeros(self.plan.model.variable_count, np.int64)
-        if len(states):
-            extended[self.remaining_variables] = states
-        self.plan.kernel.backtrack(extended, first_step)
+        extended: Ints = self.plan.buckets.backtrack(states, first_step)
         return extended
 
     def project(self, states: Ints) -> Ints:

@@ -32,7 +32,7 @@ class KeptElimination(Elimination):
 
     def _calibrate(self, by_max: bool, with_entropies: bool = False) -> tuple[Floats, Floats]:
         assert self.log_value > -math.inf
-        outcome: tuple[Floats, Floats] | None = Calibration(self.plan.kernel, by_max).run(with_entropies)
+        outcome: tuple[Floats, Floats] | None = Calibration(self.plan.buckets, by_max).run(with_entropies)
         if outcome is None:
             raise StoppedError
         return outcome
@@ -52,10 +52,10 @@ class KeptElimination(Elimination):
 
     def sample(self, count: int, seed: int) -> Ints:
         """After summing: independent draws, one per row."""
-        samples: Ints = Walks(self.plan.kernel, seed).sample(count)
+        samples: Ints = Walks(self.plan.buckets, seed).sample(count)
         return samples
 
     def rank(self, most: int) -> tuple[Ints, Floats]:
         """After maximising: the best assignments in order, one per row, and their values."""
-        ranked, losses = Walks(self.plan.kernel).rank(most)
+        ranked, losses = Walks(self.plan.buckets).rank(most)
         return ranked, self.log_value - losses

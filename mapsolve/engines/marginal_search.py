@@ -48,7 +48,7 @@ class MarginalSearch:
         self.maximised = np.isin(np.arange(model.variable_count), query)
         self.best: tuple[float, Ints | None] = -math.inf, None
         self.bound = model.ceiling + float(np.log(model.sizes[~self.maximised]).sum())
-        self._tolerance = tolerance(float((model.ranges.greatest - model.ranges.least).max(initial=0)), 0.0)
+        self._tolerance = tolerance(model.totals.spread, 0.0)
         self._sum_given = functools.lru_cache(1024)(self._sum)
         self._open: list[tuple[float, int, _Decision | None]] = [(-self.bound, 0, None)]
         self._node_work = _NODE_WORK * usual_work(model)

@@ -1,3 +1,10 @@
+cdef extern from *:
+    # Call it in a function that also writes something: GCC drops a call that does nothing else.
+    void prefetch "__builtin_prefetch"(const void* address) noexcept nogil
+
+cdef enum:
+    AHEAD = 32  # How many items before its use a scattered one is prefetched.
+
 cdef class Stop:
     cdef public bint raised
 

@@ -113,12 +113,8 @@ class ModelKernel(Kernel):
         self.values = self.floats(model.values)
         self.state_start = self.ints(model.state_start)
         self.constant = model.constant
-        self.largest_size = 1
-        self.largest_arity = 0
-        for variable in range(self.variable_count):
-            self.largest_size = max(self.largest_size, self.sizes[variable])
-        for factor in range(self.factor_count):
-            self.largest_arity = max(self.largest_arity, self.scope_start[factor + 1] - self.scope_start[factor])
+        self.largest_size = model.counts.largest_size
+        self.largest_arity = model.counts.largest_arity
 
     @cfunc
     def load_uses(self) -> cython.void:

@@ -1,4 +1,4 @@
-"""Elimination orders: greedy ones that simulate elimination on the graph, and a sweep."""
+"""Elimination orders: greedy ones that simulate elimination on the graph, leaves first, and a sweep."""
 
 from __future__ import annotations
 
@@ -6,12 +6,12 @@ from typing import Any
 
 import cython
 import numpy as np
-from cython import bint, cclass, cfunc, exceptval, final, nogil, p_double, p_uchar
+from cython import bint, cclass, cfunc, exceptval, final, inline, nogil, p_double, p_int, p_uchar
 from cython import longlong as i64
 from cython import p_longlong as p_i64
 from cython import ulonglong as u64
 from cython.cimports.libc.math import INFINITY, log2
-from cython.cimports.mapsolve.kernels.base import IntList, ModelKernel, Stop
+from cython.cimports.mapsolve.kernels.base import AHEAD, IntList, ModelKernel, Stop, prefetch
 from cython.cimports.mapsolve.kernels.heap import Heap
 
 HASH = cython.declare(u64, 0x9E3779B97F4A7C15)
@@ -242,6 +242,75 @@ class Greedy(ModelKernel):
             common = self.scratch[index]
             if common != second and self.stages[common] >= 0 and self.adjacent(common, second):
                 self.heap.set(common, self.heap.keys[common] - credit)
+
+
+Twig = cython.struct(degree=cython.int, neighbours=cython.int)
+
+
+@final
+@cclass
+class Leaves(ModelKernel):
+    """Last to first, which often suits a model as it was built, but leaves before the rest, which suits any forest.
+
+    Invariant: of a variable's pair factors with variables not yet ordered, `degree` is the count and `neighbours` the
+    exclusive or of those variables, so it names a leaf's last neighbour. A larger factor counts twice, for good.
+    """
+
+    twigs: cython.pointer[Twig]
+    ordered: p_i64
+    queue: p_int
+    queued: i64
+
+    def order(self) -> Any:
+        order = np.empty(self.variable_count, np.int64)
+        self.ordered, self.queue = self.ints(order), self.new_small_ints(self.variable_count + AHEAD)
+        self.twigs = twigs = cython.cast("Twig*", self.new_ints(self.variable_count))
+        head: i64 = 0
+        with nogil:
+            self.count_neighbours()
+            for variable in range(self.variable_count - 1, -1, -1):
+                prefetch(twigs + twigs[max(variable - AHEAD, 0)].neighbours)
+                if twigs[variable].degree <= 1:
+                    self.pluck(variable, variable)
+            while head < self.queued:
+                prefetch(twigs + self.queue[head + AHEAD])
+                prefetch(twigs + twigs[self.queue[head + AHEAD // 2]].neighbours)
+                self.pluck(self.queue[head], -1)
+                head += 1
+            for variable in range(self.variable_count - 1, -1, -1):
+                if twigs[variable].degree > 1:
+                    self.pluck(variable, -1)
+        return order
+
+    @cfunc
+    @nogil
+    @exceptval(check=False)
+    def count_neighbours(self) -> cython.void:
+        last_slot = self.scope_start[self.factor_count] - 1
+        for factor in range(self.factor_count):
+            scope = self.scope_vars + self.scope_start[factor]
+            arity = self.scope_start[factor + 1] - self.scope_start[factor]
+            for axis in range(arity if arity > 1 else 0):
+                prefetch(self.twigs + self.scope_vars[min(self.scope_start[factor] + axis + AHEAD, last_slot)])
+                twig = self.twigs + scope[axis]
+                twig.degree += 1 if arity == 2 else 2
+                twig.neighbours ^= scope[axis == 0]
+
+    @cfunc
+    @inline
+    @nogil
+    @exceptval(check=False)
+    def pluck(self, variable: i64, scanned: i64) -> cython.void:
+        """Order the variable. If that makes a leaf of one that the scan has passed, queue it."""
+        self.ordered[0] = variable
+        self.ordered += 1
+        if self.twigs[variable].degree == 1:
+            neighbour = self.twigs[variable].neighbours
+            twig = self.twigs + neighbour
+            twig.degree -= 1
+            twig.neighbours ^= variable
+            self.queue[self.queued] = neighbour
+            self.queued += (twig.degree == 1) & (neighbour > scanned)
 
 
 @final

@@ -6,10 +6,32 @@ from typing import Any
 
 import cython
 import numpy as np
-from cython import cclass, cfunc, exceptval, final, nogil
+from cython import cclass, cfunc, exceptval, final, inline, nogil
 from cython import longlong as i64
+from cython import p_longlong as p_i64
 from cython.cimports.libc.math import INFINITY, fabs, log, remainder
-from cython.cimports.mapsolve.kernels.base import Kernel, ModelKernel
+from cython.cimports.mapsolve.kernels.base import AHEAD, Kernel, ModelKernel, prefetch
+from cython.cimports.mapsolve.kernels.tables import Sum
+
+
+@cfunc
+@inline
+@nogil
+@exceptval(check=False)
+def add(running: cython.pointer[Sum], term: float) -> cython.void:
+    """Knuth's two-sum."""
+    following = running.total + term
+    taken = following - running.total
+    running.lost += (running.total - (following - taken)) + (term - taken)
+    running.total = following
+
+
+@cfunc
+@inline
+@nogil
+@exceptval(check=False)
+def value_of(running: Sum) -> float:
+    return running.total if running.total == -INFINITY else running.total + running.lost
 
 
 def to_log_values(table: Any, is_log: cython.bint) -> int:
@@ -46,6 +68,96 @@ def table_ranges(table_start: Any, values: Any) -> tuple[Any, Any, bool]:
                     high = max(high, entries[index])
             lows[table], highs[table] = low, high
     return least, greatest, has_zeros
+
+
+def count_shapes(model: Any) -> tuple[int, int, int, int, int]:
+    """The fields of `Counts`."""
+    kernel: Kernel = Kernel()
+    sizes, scope_start = kernel.ints(model.sizes), kernel.ints(model.scope_start)
+    table_of, table_start = kernel.ints(model.table_of), kernel.ints(model.table_start)
+    variable_count: i64 = len(model.sizes)
+    factor_count: i64 = len(model.table_of)
+    least_size: i64 = 1 << 62
+    least_arity: i64 = 1 << 62
+    largest_size: i64 = 1
+    largest_arity: i64 = 0
+    entries: i64 = 0
+    for variable in range(variable_count):
+        least_size, largest_size = min(least_size, sizes[variable]), max(largest_size, sizes[variable])
+    for factor in range(factor_count):
+        arity = scope_start[factor + 1] - scope_start[factor]
+        least_arity, largest_arity = min(least_arity, arity), max(largest_arity, arity)
+        entries += table_start[table_of[factor] + 1] - table_start[table_of[factor]]
+    return least_size, largest_size, least_arity, largest_arity, entries
+
+
+def sum_ranges(table_of: Any, least: Any, greatest: Any) -> tuple[float, float, float]:
+    """The fields of `Totals`."""
+    kernel: Kernel = Kernel()
+    tables, lows, highs = kernel.ints(table_of), kernel.floats(least), kernel.floats(greatest)
+    count: i64 = len(table_of)
+    maxima = Sum(0.0, 0.0)
+    spread = offsets = 0.0
+    for factor in range(count):
+        low, high = lows[tables[factor]], highs[tables[factor]]
+        add(cython.address(maxima), high)
+        spread = max(spread, high - low)
+        offsets += max(low, -high, 0.0)
+    return value_of(maxima), spread, offsets
+
+
+def index_blocks(shape_array: Any) -> tuple[Any, Any, Any]:
+    """`scope_start`, `table_of` and `table_start` for blocks of like factors, each with one table or one per factor.
+
+    Each block is a row: its factors, their arity, its tables and their length.
+    """
+    kernel: Kernel = Kernel()
+    shapes = kernel.ints(shape_array.reshape(-1))
+    block_count: i64 = len(shape_array)
+    factor_count: i64 = 0
+    table_count: i64 = 0
+    for block in range(block_count):
+        factor_count, table_count = factor_count + shapes[4 * block], table_count + shapes[4 * block + 2]
+    arrays = np.empty(factor_count + 1, np.int64), np.empty(factor_count, np.int64), np.empty(table_count + 1, np.int64)
+    scope_start, table_of, table_start = kernel.ints(arrays[0]), kernel.ints(arrays[1]), kernel.ints(arrays[2])
+    scope_start[0] = table_start[0] = table_count = 0
+    for block in range(block_count):
+        shape = shapes + 4 * block
+        count_up(scope_start, shape[0] + 1, scope_start[0], shape[1])
+        count_up(table_of, shape[0], table_count, shape[2] > 1)
+        count_up(table_start, shape[2] + 1, table_start[0], shape[3])
+        scope_start, table_of, table_start = scope_start + shape[0], table_of + shape[0], table_start + shape[2]
+        table_count += shape[2]
+    return arrays
+
+
+@cfunc
+@nogil
+@exceptval(check=False)
+def count_up(out: p_i64, count: i64, first: i64, step: i64) -> cython.void:
+    for index in range(count):
+        out[index] = first + index * step
+
+
+def first_misfit(scope_array: Any, size_array: Any, shape: tuple[int, ...]) -> int:
+    """The first row of scopes that lacks this shape, repeats a variable or names one that is not there, or -1."""
+    kernel: Kernel = Kernel()
+    scope, sizes, lengths = kernel.ints(scope_array.reshape(-1)), kernel.ints(size_array), kernel.new_ints(len(shape))
+    count: i64 = len(scope_array)
+    variable_count: i64 = len(size_array)
+    arity: i64 = len(shape)
+    for axis in range(arity):
+        lengths[axis] = shape[axis]
+    for row in range(count):
+        for axis in range(arity):
+            prefetch(sizes + scope[axis + arity * min(AHEAD, count - 1 - row)])
+            if not 0 <= scope[axis] < variable_count or sizes[scope[axis]] != lengths[axis]:
+                return row
+            for earlier in range(axis):
+                if scope[earlier] == scope[axis]:
+                    return row
+        scope += arity
+    return -1
 
 
 def common_step(table_start: Any, values: Any, greatest: Any, least_step: float) -> tuple[float, float]:
@@ -89,18 +201,27 @@ def near_divisor(first: float, second: float, noise: float) -> float:
 @cclass
 class Scopes(ModelKernel):
     def score(self, assignment: Any) -> float:
-        """The sum of the selected entries, compensated (Neumaier) so that long sums stay accurate."""
+        """The constant plus the selected entries."""
         kernel: Kernel = Kernel()
         states = kernel.ints(assignment)
-        total: float = self.model.constant
-        lost = 0.0
+        total = Sum(self.constant, 0.0)
+        selected = cython.declare(cython.longlong[256])
+        last_slot = self.scope_start[self.factor_count] - 1
         with nogil:
-            for factor in range(self.factor_count):
-                term = self.values[self.entry_index(factor, states)]
-                following = total + term
-                lost += (total - following) + term if fabs(total) >= fabs(term) else (term - following) + total
-                total = following
-        return total if total == -INFINITY else total + lost
+            # Finding a batch of entries before adding them lets the processor wait for many scattered ones at once.
+            for first in range(0, self.factor_count, 256):
+                count = min(256, self.factor_count - first)
+                for factor in range(first, first + count):
+                    index: i64 = 0
+                    for slot in range(self.scope_start[factor], self.scope_start[factor + 1]):
+                        variable, later = self.scope_vars[slot], self.scope_vars[min(slot + AHEAD, last_slot)]
+                        prefetch(states + later)
+                        prefetch(self.sizes + later)
+                        index = index * self.sizes[variable] + states[variable]
+                    selected[factor - first] = self.table_start[self.table_of[factor]] + index
+                for index in range(count):
+                    add(cython.address(total), self.values[selected[index]])
+        return value_of(total)
 
     def uses(self) -> tuple[Any, Any, Any]:
         slot_count = self.scope_start[self.factor_count]

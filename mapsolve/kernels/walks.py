@@ -15,12 +15,13 @@ from cython.cimports.mapsolve.kernels.base import Kernel
 from cython.cimports.mapsolve.kernels.buckets import Buckets
 from cython.cimports.mapsolve.kernels.draws import pick_by_logs
 from cython.cimports.mapsolve.kernels.heap import Heap
+from cython.cimports.mapsolve.kernels.planning import BucketTree
 
 
 @final
 @cclass
 class Walks(Kernel):
-    """Needs the kept messages of an elimination of all variables, with a finite result.
+    """Needs the kept messages of an elimination of all variables, with a finite result. Walks list states by step.
 
     A detour from an assignment gives one step another state, keeps the later steps and takes the best states at the
     earlier ones. Its regret is the value that this loses. Every assignment but the best is a detour from exactly
@@ -29,6 +30,7 @@ class Walks(Kernel):
     """
 
     buckets: Buckets
+    tree: BucketTree
     count: i64
     totals: p_double
     rows: p_i64
@@ -46,22 +48,22 @@ class Walks(Kernel):
 
     def __init__(self, buckets: Buckets, seed: int = 0) -> None:
         Kernel.__init__(self, buckets.stop, seed)
-        self.buckets, self.count = buckets, buckets.variable_count
-        self.totals = self.new_floats(buckets.largest_size)
+        self.buckets, self.tree, self.count = buckets, buckets.tree, buckets.tree.variable_count
+        self.totals = self.new_floats(self.tree.largest_size)
 
     def sample(self, count: i64) -> Any:
         """Independent draws from the distribution that was summed, one per row."""
         samples = np.zeros((count, self.count), np.int64)
         rows = self.ints(samples.reshape(-1))
+        states = self.new_ints(self.count)
         with nogil:
             for row in range(count):
                 if self.stopped():
                     break
-                states = rows + row * self.count
                 for step in range(self.count - 1, -1, -1):
-                    variable = self.buckets.order[step]
                     self.add_bucket(step, states, self.totals)
-                    states[variable] = pick_by_logs(self.totals, self.buckets.sizes[variable], self.uniform())
+                    states[step] = pick_by_logs(self.totals, self.tree.step_size[step], self.uniform())
+                self.write_by_variable(states, rows + row * self.count)
         return samples
 
     def rank(self, most: i64) -> tuple[Any, Any]:
@@ -70,40 +72,50 @@ class Walks(Kernel):
         self.rows, self.losses, self.queue = self.ints(ranked.reshape(-1)), self.floats(losses), Heap(most)
         self.own_step, self.next_step, self.next_state = self.new_ints(most), self.new_ints(most), self.new_ints(most)
         self.next_regret = self.new_floats(most)
-        self.regrets = self.new_floats(self.buckets.state_start[self.count])
+        self.regrets = self.new_floats(self.tree.state_start[self.count])
         self.least_regret, self.known_cell = self.new_floats(self.count), self.ints(np.full(self.count, -1))
         found: i64 = 1
+        states = self.new_ints(self.count)
         with nogil:
             self.complete(0, self.count)
             while found < most and self.queue.count and not self.stopped():
                 self.losses[found] = self.queue.least_key()
                 self.take_detour(self.queue.pop(), found)
                 found += 1
+            for row in range(found):
+                memcpy(states, self.rows + row * self.count, 8 * self.count)
+                self.write_by_variable(states, self.rows + row * self.count)
         return ranked[:found], losses[:found]
+
+    @cfunc
+    @nogil
+    @exceptval(check=False)
+    def write_by_variable(self, states: p_i64, row: p_i64) -> cython.void:
+        for step in range(self.count):
+            row[self.tree.order[step]] = states[step]
 
     @cfunc
     @nogil
     @exceptval(check=False)
     def add_bucket(self, step: i64, states: p_i64, totals: p_double) -> cython.void:
         """The bucket's total for each state of its variable, given the states of the later steps."""
-        own = self.buckets.order[step]
-        size = self.buckets.sizes[own]
+        order, size, bias = self.tree.order, self.tree.step_size[step], self.buckets.bucket.bias
         for state in range(size):
-            totals[state] = self.buckets.bias[self.buckets.state_start[own] + state] if self.buckets.bias else 0
-        table = self.buckets.first_table[step]
-        while table >= 0:
-            scope, entries = self.buckets.scope(table), self.buckets.entries(table)
+            totals[state] = bias[self.tree.state_start[order[step]] + state] if bias else 0
+        for slot in range(self.tree.input_start[step], self.tree.input_start[step + 1]):
+            table = self.tree.inputs[slot]
+            entries = self.buckets.tables.entries[table]
             stride: i64 = 1
             own_stride: i64 = 0
-            for axis in range(self.buckets.arity(table) - 1, -1, -1):
-                if scope[axis] == own:
+            for index in range(self.tree.axis_start[table + 1] - 1, self.tree.axis_start[table] - 1, -1):
+                axis = self.tree.axes[index]
+                if axis.rank == step:
                     own_stride = stride
                 else:
-                    entries += stride * states[scope[axis]]
-                stride *= self.buckets.sizes[scope[axis]]
+                    entries += stride * states[axis.rank]
+                stride *= axis.size
             for state in range(size):
                 totals[state] += entries[state * own_stride]
-            table = self.buckets.next_table[table]
 
     @cfunc
     @nogil
@@ -111,7 +123,7 @@ class Walks(Kernel):
     def take_detour(self, source: i64, row: i64) -> cython.void:
         states, step = self.rows + row * self.count, self.next_step[source]
         memcpy(states, self.rows + source * self.count, 8 * self.count)
-        states[self.buckets.order[step]] = self.next_state[source]
+        states[step] = self.next_state[source]
         self.queue_detour(source)
         self.complete(row, step)
 
@@ -134,14 +146,14 @@ class Walks(Kernel):
         last_regret, last_step, last_state = self.next_regret[row], self.next_step[row], self.next_state[row]
         least: float = INFINITY
         for step in range(self.own_step[row] - 1, -1, -1):
-            variable, cell = self.buckets.order[step], self.buckets.cell(step, states)
-            states[variable] = self.buckets.choice(step, cell)
+            variable, cell = self.tree.order[step], self.tree.cell(step, states)
+            states[step] = self.buckets.choice(step, cell)
             if cell != self.known_cell[step]:
                 self.learn_regrets(step, states, cell)
             if self.least_regret[step] >= least:
                 continue
-            regrets = self.regrets + self.buckets.state_start[variable]
-            for state in range(self.buckets.sizes[variable]):
+            regrets = self.regrets + self.tree.state_start[variable]
+            for state in range(self.tree.step_size[step]):
                 later: bint = step < last_step or (step == last_step and state > last_state)
                 if regrets[state] < least and (
                     regrets[state] > last_regret or (regrets[state] == last_regret and later)
@@ -155,11 +167,11 @@ class Walks(Kernel):
     @nogil
     @exceptval(check=False)
     def learn_regrets(self, step: i64, states: p_i64, cell: i64) -> cython.void:
-        variable = self.buckets.order[step]
-        regrets = self.regrets + self.buckets.state_start[variable]
+        variable = self.tree.order[step]
+        regrets = self.regrets + self.tree.state_start[variable]
         self.add_bucket(step, states, regrets)
-        best = regrets[states[variable]]
+        best = regrets[states[step]]
         self.known_cell[step], self.least_regret[step] = cell, INFINITY
-        for state in range(self.buckets.sizes[variable]):
-            regrets[state] = INFINITY if state == states[variable] else max(0.0, best - regrets[state])
+        for state in range(self.tree.step_size[step]):
+            regrets[state] = INFINITY if state == states[step] else max(0.0, best - regrets[state])
             self.least_regret[step] = min(self.least_regret[step], regrets[state])

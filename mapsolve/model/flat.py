@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mapsolve.kernels.tables import Scopes, table_ranges
+from mapsolve.kernels.tables import Scopes, count_shapes, index_blocks, sum_ranges, table_ranges
 
 Ints = np.ndarray[Any, np.dtype[np.int64]]
 Floats = np.ndarray[Any, np.dtype[np.float64]]
@@ -29,12 +29,34 @@ def gather_runs(starts: Ints, chosen: Ints) -> tuple[Ints, Ints]:
     return new_starts, np.repeat(starts[chosen] - new_starts[:-1], lengths) + np.arange(new_starts[-1])
 
 
+def _end_to_end(arrays: Sequence[np.ndarray[Any, Any]], dtype: type) -> Any:
+    return arrays[0].reshape(-1) if len(arrays) == 1 else np.concatenate([np.empty(0, dtype), *arrays], axis=None)
+
+
 class Ranges(NamedTuple):
     """Each table's least and greatest finite entry, and whether any entry of any table is forbidden."""
 
     least: Floats
     greatest: Floats
     has_zeros: bool
+
+
+class Counts(NamedTuple):
+    """The extremes of a model's shapes, and its factors' entries, a shared table counting once for each."""
+
+    least_size: int
+    largest_size: int
+    least_arity: int
+    largest_arity: int
+    entries: int
+
+
+class Totals(NamedTuple):
+    """Over the factors' finite entries: the sum of the maxima, the widest range, and the summed distances from zero."""
+
+    maxima: float
+    spread: float
+    offsets: float
 
 
 class FlatModel:
@@ -82,6 +104,16 @@ class FlatModel:
         )
 
     @classmethod
+    def of_blocks(cls, sizes: Ints, scopes: Sequence[Ints], tables: Sequence[Floats]) -> FlatModel:
+        """Each block has a scope per row, and one table for all or, along a further first axis, one for each."""
+        shapes: list[int] = []
+        for rows, values in zip(scopes, tables, strict=True):
+            table_count = 1 if values.ndim == rows.shape[1] else len(values)
+            shapes += *rows.shape, table_count, values.size // table_count
+        scope_start, table_of, table_start = index_blocks(np.array(shapes, np.int64).reshape(-1, 4))
+        return cls(sizes, scope_start, _end_to_end(scopes, np.int64), table_of, table_start, _end_to_end(tables, float))
+
+    @classmethod
     def joined(cls, sizes: Ints, parts: Sequence[FlatModel]) -> FlatModel:
         """All factors of several models, whose variables are among those of `sizes`."""
         constant = sum(part.constant for part in parts)
@@ -120,18 +152,25 @@ class FlatModel:
         return self.scope_start[1:] - self.scope_start[:-1]
 
     @cached_property
+    def counts(self) -> Counts:
+        return Counts(*count_shapes(self))
+
+    @property
     def entry_count(self) -> int:
-        """The entries of all factors, a shared table counting once for each."""
-        return int((self.table_start[1:] - self.table_start[:-1])[self.table_of].sum())
+        return self.counts.entries
 
     @cached_property
     def ranges(self) -> Ranges:
         return Ranges(*table_ranges(self.table_start, self.values))
 
     @cached_property
+    def totals(self) -> Totals:
+        return Totals(*sum_ranges(self.table_of, *self.ranges[:2]))
+
+    @property
     def ceiling(self) -> float:
         """The sum of the factors' maxima: the simplest upper bound."""
-        return self.constant + float(self.ranges.greatest[self.table_of].sum())
+        return self.constant + self.totals.maxima
 
     @cached_property
     def uses(self) -> tuple[Ints, Ints, Ints]:

@@ -30,16 +30,16 @@ class FactorGraph:
         self.variables = Variables()
         self.floor = -math.inf
         self.objective_sign: int | None = None
-        # Factors in order: blocks of them, then those added one by one since. One tuple, so that threads that
-        # only read the model can pack it at the same time.
-        self._factors: tuple[list[FlatModel], list[list[int]], list[Floats]] = ([], [], [])
+        # Factors in order: those that are packed, if any, then the blocks of scopes and tables added since. One tuple,
+        # so that threads that only read the model can pack it at the same time.
+        self._factors: tuple[FlatModel | None, list[Ints], list[Floats]] = (None, [], [])
 
     @classmethod
     def from_flat(cls, flat: FlatModel) -> FactorGraph:
         """A model with default names around arrays that are already checked."""
         model = cls()
         model.variables.add_sizes(flat.sizes)
-        model._factors = ([flat], [], [])
+        model._factors = (flat, [], [])
         return model
 
     def __repr__(self) -> str:
@@ -75,7 +75,7 @@ class FactorGraph:
         if values.shape != (shape := tuple(map(self.variables.size, variables))):
             raise InputError(f"{owner}: the table has shape {values.shape}, but the scope needs {shape}")
         self._admit(variables, values)
-        self._factors[1].append(variables)
+        self._factors[1].append(np.array([variables], np.int64))
         self._factors[2].append(values)
 
     def add_factors(
@@ -99,43 +99,33 @@ class FactorGraph:
         if not shared and (values.ndim != arity + 1 or len(values) != count):
             raise InputError(f"add_factors: {count} scopes of {arity} variables do not fit tables of {values.shape}")
         shape = values.shape[not shared :]
-        sizes = self.variables.sizes()
-        _check_scopes(variables, sizes, shape)
-        values = values.reshape(-1, math.prod(shape))
-        table_of = np.zeros(count, np.int64) if shared else np.arange(count)
+        self.variables.check_scopes(variables, shape, "add_factors")
         if weights is not None:
-            values, table_of = _weighted(values, table_of, weights)
-        scope_start, table_start = np.arange(count + 1) * arity, np.arange(len(values) + 1) * values.shape[1]
-        block = FlatModel(sizes[:0], scope_start, variables.reshape(-1), table_of, table_start, values.reshape(-1))
-        self._add_block(block)
-
-    def _add_block(self, block: FlatModel) -> None:
-        self._admit_block(block)
-        self._factors = ([*self._blocks(), block], [], [])
+            values = _weighted(values.reshape(-1, *shape), count, weights)
+        self._admit_block(variables, values)
+        self._factors[1].append(variables)
+        self._factors[2].append(values)
 
     def _admit(self, scope: list[int], log_values: Floats) -> None:
         """Where a kind of model with more rules refuses a well-formed factor."""
 
-    def _admit_block(self, block: FlatModel) -> None:
+    def _admit_block(self, scopes: Ints, log_values: Floats) -> None:
         """The same for several factors, all or none."""
-
-    def _blocks(self) -> list[FlatModel]:
-        blocks, scopes, tables = self._factors
-        return [*blocks, FlatModel.of_tables(np.empty(0, np.int64), scopes, tables)] if scopes else blocks
 
     @property
     def flat(self) -> FlatModel:
         """The model as it stands, in flat arrays that later additions leave alone."""
-        blocks = self._blocks()
-        if len(blocks) != 1 or blocks[0].variable_count != len(self.variables):
-            blocks = [FlatModel.joined(self.variables.sizes(), blocks)]
-        self._factors = (blocks, [], [])
-        return blocks[0]
+        packed, scopes, tables = self._factors
+        if packed is None or scopes or packed.variable_count != len(self.variables):
+            added = FlatModel.of_blocks(self.variables.sizes(), scopes, tables)
+            packed = added if packed is None else FlatModel.joined(added.sizes, [packed, added] if scopes else [packed])
+            self._factors = (packed, [], [])
+        return packed
 
     def to_factor_graph(self) -> FactorGraph:
         """A copy as a plain factor graph. Later additions to either leave the other alone."""
         model = FactorGraph()
-        model.variables, model.floor, model._factors = self.variables.copy(), self.floor, ([self.flat], [], [])
+        model.variables, model.floor, model._factors = self.variables.copy(), self.floor, (self.flat, [], [])
         model.objective_sign = self.objective_sign
         return model
 
@@ -167,29 +157,15 @@ class FactorGraph:
         return states
 
 
-def _check_scopes(variables: Ints, sizes: Ints, shape: tuple[int, ...]) -> None:
-    for axis, length in enumerate(shape):
-        column = variables[:, axis]
-        if (sizes != length).any() and (wrong := sizes[column] != length).any():
-            row = wrong.argmax()
-            needed = tuple(sizes[variables[row]].tolist())
-            raise InputError(f"add_factors: the table has shape {shape}, but scope {row} needs {needed}")
-        for earlier in range(axis):
-            if (twice := column == variables[:, earlier]).any():
-                raise InputError(f"add_factors: a variable appears twice in scope {twice.argmax()}")
-
-
-def _weighted(tables: Floats, table_of: Ints, weights: ArrayLike) -> tuple[Floats, Ints]:
-    """The scaled tables, and each factor's index among them."""
+def _weighted(tables: Floats, count: int, weights: ArrayLike) -> Floats:
+    """The tables, which lie along the first axis, scaled for `count` factors."""
     scales = log_table(weights, True, "add_factors' weights")
-    if scales.shape not in ((), table_of.shape) or np.isinf(scales).any():
-        raise InputError(f"add_factors: weights must be one finite number, or {len(table_of)} of them")
-    if scales.ndim:
-        table_of = np.arange(len(table_of))
+    if scales.shape not in ((), (count,)) or np.isinf(scales).any():
+        raise InputError(f"add_factors: weights must be one finite number, or {count} of them")
     forbidden = np.isinf(tables)
-    scaled = np.where(forbidden, 0, tables) * scales.reshape(-1, 1)
+    scaled: Floats = np.where(forbidden, 0, tables) * scales.reshape(-1, *[1] * (tables.ndim - 1))
     if forbidden.any():
         np.copyto(scaled, -np.inf, where=forbidden)
     if to_log_values(scaled.reshape(-1), True) >= 0:
         raise InputError("add_factors: a weighted log value lies beyond -1e100 or 1e100")
-    return scaled, table_of
+    return scaled

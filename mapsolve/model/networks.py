@@ -10,7 +10,7 @@ import numpy as np
 
 from mapsolve.model.errors import InputError
 from mapsolve.model.factor import Factor, name_list
-from mapsolve.model.flat import FlatModel, Floats
+from mapsolve.model.flat import FlatModel, Floats, Ints
 from mapsolve.model.graph import FactorGraph
 
 if TYPE_CHECKING:
@@ -92,12 +92,12 @@ class BayesianNetwork(_Network):
             pending += unseen
         return []
 
-    def _admit_block(self, block: FlatModel) -> None:
-        sizes = self.variables.sizes()
+    def _admit_block(self, scopes: Ints, log_values: Floats) -> None:
+        shape = log_values.shape[log_values.ndim - scopes.shape[1] :]
         before = len(self._parents)
         try:
-            for factor in range(block.factor_count):
-                self._admit(block.scope(factor).tolist(), block.entries(factor).reshape(sizes[block.scope(factor)]))
+            for scope, table in zip(scopes.tolist(), np.broadcast_to(log_values, (len(scopes), *shape)), strict=True):
+                self._admit(scope, table)
         except InputError:
             while len(self._parents) > before:
                 for parent in self._parents.popitem()[1]:
@@ -148,7 +148,10 @@ class BayesianNetwork(_Network):
         """The network whose conditional tables are the model's factors, each with its child last."""
         network = cls()
         network.variables = model.variables.copy()
-        network._add_block(model.flat)
+        flat = model.flat
+        for factor in range(flat.factor_count):
+            network._admit(flat.scope(factor).tolist(), flat.table(factor))
+        network._factors = (flat, [], [])
         _ = network.flat  # Refuses a variable without a table.
         return network
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from mapsolve.kernels.tables import first_misfit
 from mapsolve.model.errors import InputError
 from mapsolve.model.flat import Ints
 from mapsolve.model.limits import MOST_STATES, MOST_VARIABLES, require_variables
@@ -101,7 +102,7 @@ class Variables:
             if isinstance(name, int | np.integer) and int(name) in names:
                 raise InputError(f"the variable name {name!r} is used twice")
         self._count_in(len(sizes), int(sizes.sum()))
-        self._sizes.frombytes(sizes.tobytes())
+        self._sizes.frombytes(np.ascontiguousarray(sizes).view(np.uint8).data)
         return np.arange(names.start, names.stop)
 
     def _count_in(self, count: int, states: int) -> None:
@@ -154,14 +155,24 @@ class Variables:
         return index
 
     def indices(self, names: Any) -> Ints:
-        """A new array of the indices of an array of names, of the same shape."""
+        """A new array of the indices of an array of names. Whole numbers may pass as they are: see `check_scopes`."""
         given = np.asarray(names)
-        if given.dtype.kind in "iu" and not self._name_of and given.size:
-            for extreme in given.min(), given.max():
-                self.index(int(extreme))
+        if given.dtype.kind in "iu" and not self._name_of:
             return np.array(given, np.int64, order="C")
         given = np.asarray(names, object)
         return np.array([self.index(name) for name in given.flat], np.int64).reshape(given.shape)
+
+    def check_scopes(self, scopes: Ints, shape: tuple[int, ...], owner: str) -> None:
+        """Refuse rows of indices unless each holds distinct variables whose sizes are this shape."""
+        if (row := first_misfit(scopes, self._sizes, shape)) < 0:
+            return
+        scope = scopes[row].tolist()
+        for variable in scope:
+            if not 0 <= variable < len(self):
+                raise InputError(f"{owner}: there is no variable named {variable}")
+        if (needed := tuple(map(self.size, scope))) != shape:
+            raise InputError(f"{owner}: the table has shape {shape}, but scope {row} needs {needed}")
+        raise InputError(f"{owner}: a variable appears twice in scope {row}")
 
     def distinct(self, names: Iterable[Hashable]) -> list[int]:
         """The indices of names that must all differ."""

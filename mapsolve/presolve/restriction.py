@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -62,7 +63,10 @@ class Unchanged:
 
     def __init__(self, model: FlatModel) -> None:
         self.model = model
-        self.free_variables = np.arange(model.variable_count)
+
+    @cached_property
+    def free_variables(self) -> Ints:
+        return np.arange(self.model.variable_count)
 
     def undo(self, states: Ints) -> Ints:
         return states
@@ -82,7 +86,7 @@ def fixing(model: FlatModel, variables: Ints, states: Ints) -> Mask:
 
 def condition(model: FlatModel, observed: Mapping[int, int]) -> Restriction | Unchanged:
     """The model given evidence. Every variable left has several states, and every factor left has a variable."""
-    if not observed and model.sizes.min(initial=2) > 1 and model.arities.all():
+    if not observed and model.counts.least_size > 1 and model.counts.least_arity > 0:
         return Unchanged(model)
     variables, states = np.array([list(observed), list(observed.values())], np.int64)
     return Restriction(model, fixing(model, variables, states))

@@ -21,11 +21,11 @@ class Roof(NamedTuple):
 
 def fits_network(model: FlatModel) -> bool:
     """Whether each factor can be an edge: none has more than two variables."""
-    return bool(model.arities.max(initial=0) <= 2 and model.factor_count < _MOST_FACTORS)
+    return model.counts.largest_arity <= 2 and model.factor_count < _MOST_FACTORS
 
 
 def is_binary_pairwise(model: FlatModel) -> bool:
-    return bool((model.sizes == 2).all()) and fits_network(model)
+    return model.counts.least_size >= 2 >= model.counts.largest_size and fits_network(model)
 
 
 def network_bytes(model: FlatModel, copies: int = 1) -> int:

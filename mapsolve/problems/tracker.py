@@ -22,10 +22,9 @@ def recentred(model: FlatModel, spread: float) -> tuple[FlatModel, float]:
 
     Each table moves by its point nearest to zero, so that no entry grows and loses digits.
     """
-    least, greatest, _ = model.ranges
-    shifts = np.maximum(least, 0) + np.minimum(greatest, 0) if model.ceiling > -math.inf else np.zeros(len(least))
-    if np.abs(shifts)[model.table_of].sum() <= 1e7 * min(1.0, spread):
+    if model.totals.offsets <= 1e7 * min(1.0, spread) or model.ceiling == -math.inf:
         return (model.with_values(model.values, 0.0) if model.constant else model), model.constant
+    shifts = np.maximum(model.ranges.least, 0) + np.minimum(model.ranges.greatest, 0)
     values = model.values - np.repeat(shifts, np.diff(model.table_start))
     return model.with_values(values, 0.0), model.constant + float(shifts[model.table_of].sum())
 
@@ -37,8 +36,7 @@ class Tracker(Problem):
         self.started = time.monotonic()
         self.graph, self.original, self.wanted_gap = graph, graph.flat, gap
         self.conditioning = condition(self.original, observed)
-        least, greatest, _ = self.conditioning.model.ranges
-        self.spread = float((greatest - least).max(initial=0))
+        self.spread = self.conditioning.model.totals.spread
         model, self.offset = recentred(self.conditioning.model, self.spread)
         super().__init__(model, limits)
         self.floor = graph.floor - self.offset if self.offset > -math.inf else math.inf

@@ -62,7 +62,7 @@ def belief_propagation(
     # Factors inside others would form loops that the model does not really have.
     flat = Restriction(posterior.model, np.ones(posterior.model.state_start[-1], bool), nest=True).model
     is_forest = len(flat.scope_vars) == flat.variable_count + flat.factor_count - 1 - components(flat).max(initial=-1)
-    lowest = -math.inf if is_forest else -_DEPTH - 2 * (flat.ranges.greatest - flat.ranges.least).max(initial=0)
+    lowest = -math.inf if is_forest else -_DEPTH - 2 * flat.totals.spread
     kernel = Propagation(flat, _outward_order(flat), maximize, lowest, posterior.stop)
 
     def iterate() -> tuple[int, bool]:

@@ -40,7 +40,7 @@ class Ranker:
         self.model, self.count, self.floor, self.limits = model, count, floor, limits
         self.rows, self.values = np.empty((0, model.variable_count), np.int64), np.empty(0)
         self.bound = model.ceiling
-        self._spread = float((model.ranges.greatest - model.ranges.least).max(initial=0))
+        self._spread = model.totals.spread
 
     def tolerance(self, value: float) -> float:
         return max(tolerance(self._spread, max(0.0, self.model.ceiling - value)), ROUNDING * abs(value))

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
 from mapsolve.kernels.base import Stop
 from mapsolve.kernels.buckets import Buckets
-from mapsolve.kernels.ordering import Greedy, Sweep
+from mapsolve.kernels.ordering import Greedy, Leaves, Sweep
+from mapsolve.kernels.planning import BucketTree
 from mapsolve.model.flat import FlatModel, Floats, Ints
 
 # No machine holds a bucket of more than 2^48 entries, so greedy orders give up there.
@@ -30,10 +32,15 @@ class Plan:
 
     def __init__(self, model: FlatModel, order: Ints, stop: Stop | None = None, most_work: float = math.inf) -> None:
         self.model, self.order = model, order
-        self.kernel = Buckets(model, order, stop, most_work)
+        self.kernel = BucketTree(model, order, stop, most_work)
         self.work: float = self.kernel.work
         self.width: int = self.kernel.width
         self.message_sizes: Floats = self.kernel.message_sizes
+
+    @cached_property
+    def buckets(self) -> Buckets:
+        """The kernel that runs this plan, and holds the tables of its latest run."""
+        return Buckets(self.kernel)
 
     @property
     def factor_buckets(self) -> Ints:
@@ -47,9 +54,9 @@ class Plan:
         buckets: Ints = self.kernel.bucket_of[self.model.factor_count :]
         return buckets
 
-    def message_scopes(self) -> tuple[Ints, Ints]:
-        """Starts and variables of the messages' scopes, each in elimination order."""
-        starts, variables = self.kernel.message_scopes()
+    def message_scopes(self, steps: Ints | None = None) -> tuple[Ints, Ints]:
+        """Starts and variables of the scopes of these steps' messages, or of all, each in elimination order."""
+        starts, variables = self.kernel.message_scopes(np.arange(len(self.order)) if steps is None else steps)
         return starts, variables
 
     def memory(self, keep: bool = False) -> float:
@@ -94,9 +101,8 @@ def best_plan(
     use for a plan above `most_work` gets a quicker search.
     """
     if stages is None:
-        # Last to first often suits a model as it was built, and it walks through memory in order.
         enough = min(most_work, _PLAIN_WORK * len(model.scope_vars) + 4 * model.entry_count)
-        if (plain := Plan(model, np.arange(model.variable_count - 1, -1, -1), stop, enough)).work <= enough:
+        if (plain := Plan(model, Leaves(model).order(), stop, enough)).work <= enough:
             return plain
     best, most_bits = None, min(_HOPELESS_BITS, math.log2(most_work))
     for tried, order in enumerate(_candidates(model, stages, most_bits, stop), 1):
