@@ -18,24 +18,38 @@ from mapsolve.relaxation.splits import Cuts, SplitGraph
 # A callback slows every iteration, and a smaller program ends before anyone could ask it to.
 _LEAST_NONZEROS_TO_WATCH = 10_000
 _ROUNDS_PER_BOUND = 3
+_LEAST_NONZEROS_FOR_PDLP = 20_000
+# PDLP cannot be interrupted, so it runs in slices; and only a few, as it can take longer than the simplex method.
+_PDLP_SLICES, _PDLP_ITERATIONS = 4, 3000
+_PDLP_TOLERANCE = 1e-10
+
+
+def _quiet_highs(**options: object) -> Any:
+    # HiGHS starts a pool for each thread that calls it, which takes longer than a small program does. This object
+    # lives in a supervised thread, so the setting cannot clash with a user's own.
+    highs = highspy.Highs()
+    for name, value in {"output_flag": False, "threads": 1, **options}.items():
+        highs.setOptionValue(name, value)
+    return highs
 
 
 class Simplex:
-    """`least_loss` is the best bound so far, which a caller that stops the work can still use."""
+    """`least_loss` is the best bound so far, which a caller that stops the work can still use.
 
-    def __init__(self, program: Program, stop: Stop) -> None:
+    `overlapping` says that the program has many small clusters, on which the simplex method stalls, and gets no cuts.
+    """
+
+    def __init__(self, program: Program, stop: Stop, *, overlapping: bool = False) -> None:
         self.program, self.stop = program, stop
+        rows, columns = program.matrix.shape
+        self._tries_pdlp = overlapping and program.matrix.nnz >= _LEAST_NONZEROS_FOR_PDLP and 2 * rows > columns
+        self._duals = np.empty(0)
         self.cuts: list[Cuts] = []
         self.least_loss = 0.0
         self._costs: Costs | None = None
-        self._highs = highs = highspy.Highs()
-        highs.setOptionValue("output_flag", False)
-        # HiGHS starts a pool for each thread that calls it, which takes longer than a small program does. This object
-        # lives in a supervised thread, so the setting cannot clash with a user's own.
-        highs.setOptionValue("threads", 1)
         # Presolve pays only for the rows that wide separators make dependent.
         wide = len(program.regions.separator_vars) > program.model.variable_count
-        highs.setOptionValue("presolve", "on" if wide else "off")
+        self._highs = highs = _quiet_highs(presolve="on" if wide else "off")
         if program.matrix.nnz >= _LEAST_NONZEROS_TO_WATCH:
             highs.cbSimplexInterrupt.subscribe(lambda event: event.interrupt(stop.raised))
         width = len(program.loss)
@@ -62,7 +76,7 @@ class Simplex:
 
     def _solution(self, values: Floats) -> Solution:
         assert self._costs
-        duals, added = np.array(self._highs.getSolution().row_dual) / self._costs.scale, None
+        duals, added = self._duals / self._costs.scale, None
         if self.cuts:
             rows = sparse.csr_array(sparse.vstack([cuts.rows for cuts in self.cuts], format="csr"))
             added = rows, np.concatenate([cuts.limits for cuts in self.cuts])
@@ -77,7 +91,8 @@ class Simplex:
             if self._costs is None or not np.array_equal(costs.values, self._costs.values):
                 self._highs.changeColsCost(len(costs.values), np.arange(len(costs.values)), costs.values)
             self._costs = costs
-            found.append(self._run())
+            values = self._through_pdlp(costs.values) if self._tries_pdlp else None
+            found.append(self._run() if values is None else values)
             return found[-1]
 
         self.program.minimise(attempt)
@@ -92,4 +107,35 @@ class Simplex:
             return None
         if status not in (highspy.HighsModelStatus.kOptimal, highspy.HighsModelStatus.kModelEmpty):
             raise MapsolveError(f"HiGHS could not solve the relaxation: {self._highs.modelStatusToString(status)}")
-        return np.array(self._highs.getSolution().col_value)
+        solution = self._highs.getSolution()
+        self._duals = np.array(solution.row_dual)
+        return np.array(solution.col_value)
+
+    def _through_pdlp(self, costs: Floats) -> Floats | None:
+        """The best vertex on the columns that a first-order method uses, if that method's multipliers prove it."""
+        program = self.program
+        highs = _quiet_highs(
+            solver="pdlp", presolve="off", kkt_tolerance=_PDLP_TOLERANCE, pdlp_iteration_limit=_PDLP_ITERATIONS
+        )
+        highs.passModel(lp := self._highs.getLp())
+        for _ in range(_PDLP_SLICES):
+            highs.run()
+            point = highs.getSolution()
+            if self.stop.raised:
+                raise StoppedError
+            if highs.getModelStatus() == highspy.HighsModelStatus.kOptimal:
+                break
+            highs.setSolution(point)
+        else:
+            return None
+        lp.col_upper_ = np.where(np.array(point.col_value) > 100 * _PDLP_TOLERANCE, np.inf, 0)
+        highs = _quiet_highs()
+        highs.cbSimplexInterrupt.subscribe(lambda event: event.interrupt(self.stop.raised))
+        highs.passModel(lp)
+        highs.run()
+        if highs.getModelStatus() != highspy.HighsModelStatus.kOptimal:
+            return None
+        values, self._duals = np.array(highs.getSolution().col_value), np.array(point.row_dual)
+        least = np.minimum.reduceat(costs - self._duals @ program.matrix, program.column_start[:-1])
+        gap = costs @ values - self._duals @ program.rhs - least.sum()
+        return values if gap <= 1e-6 + _PDLP_TOLERANCE * (costs @ values) else None

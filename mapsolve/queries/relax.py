@@ -118,7 +118,7 @@ class Relaxer:
             return self._finish(name, program, simplex, time.monotonic() - local.seconds)
         started = time.monotonic()
         program = IntegerProgram(self.model, self.conditioning, level, self.limits, most_columns)
-        simplex = Simplex(program.flat, self.limits.stop)
+        simplex = Simplex(program.flat, self.limits.stop, overlapping=name.startswith("clusters-"))
         relaxation = self._finish(name, program, simplex, started)
         if name == "local":
             self._local = program, simplex, relaxation

@@ -11,6 +11,7 @@ from watched import tangled_case
 
 import mapsolve
 from mapsolve import generate, relax
+from mapsolve.engines import simplex
 from mapsolve.relaxation.splits import SplitGraph
 
 HIERARCHY = ["singleton", "local", "cycle", "clusters-3", "clusters-4", "junction-tree"]
@@ -132,3 +133,20 @@ def test_a_users_own_highs_with_other_threads_does_not_clash():
         before, bound, after = pool.submit(users_thread).result()
     assert before == after == highspy.HighsStatus.kOk
     assert bound == pytest.approx(mapsolve.solve(generate.chain(5)).log_value)
+
+
+def test_the_first_order_route_gives_the_simplex_bound_and_a_vertex(monkeypatch):
+    cases = [(case.model, case.evidence) for case in [*map(random_case, range(25)), *map(tangled_case, range(3))]]
+    cases += [(generate.complete(7, kind="repulsive", field=0.1, seed=seed), None) for seed in range(4)]
+    expected = [relax(model, "clusters-3", evidence) for model, evidence in cases]
+    monkeypatch.setattr(simplex, "_LEAST_NONZEROS_FOR_PDLP", 1)
+    for (model, evidence), plain in zip(cases, expected, strict=True):
+        relaxation = relax(model, "clusters-3", evidence)
+        assert relaxation.bound == pytest.approx(plain.bound, rel=1e-9, abs=1e-7)
+        if plain.bound > -np.inf:
+            program, values = relaxation.program, relaxation.values
+            assert program.matrix @ values == pytest.approx(program.rhs, abs=1e-7)
+            assert program.objective @ values == pytest.approx(program.objective @ plain.values, rel=1e-9, abs=1e-7)
+            used = program.matrix.toarray()[:, values > 1e-7]
+            assert not used.size or np.linalg.matrix_rank(used) == used.shape[1]
+    assert relaxation.fractional
