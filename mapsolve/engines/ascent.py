@@ -22,10 +22,10 @@ _CROWDED = 4.5  # With more links per node, the pass that prunes also lowers the
 class DualAscent:
     """`bound` holds for all assignments of live states, and `discarded` for the others."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, *, direct: bool = False) -> None:
         self.problem = problem
         model = problem.model
-        self.dual = Dual(model)
+        self.dual = Dual(model, direct=direct)
         self.kernel = Ascent(self.dual, self.dual.node_order(), problem.limits.stop)
         self.kernel.work = 300_000 + 10 * len(self.dual.state) + 5 * len(self.dual.tuple_index)
         self.discarded = -math.inf

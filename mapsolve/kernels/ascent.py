@@ -12,12 +12,12 @@ from cython import p_longlong as p_i64
 from cython.cimports.libc.math import INFINITY, fabs
 from cython.cimports.mapsolve.kernels.base import Stop
 from cython.cimports.mapsolve.kernels.kinds import TUPLES, UNARY
-from cython.cimports.mapsolve.kernels.network import Network
+from cython.cimports.mapsolve.kernels.redistribution import Redistribution
 
 
 @final
 @cclass
-class Ascent(Network):
+class Ascent(Redistribution):
     """Sequential reweighted message passing (Kolmogorov 2015), which is TRW-S on pairwise models, with momentum."""
 
     order: p_i64
@@ -30,7 +30,7 @@ class Ascent(Network):
     magnitude = cython.declare(cython.double, visibility="readonly")
 
     def __init__(self, dual: Any, order: Any, stop: Stop | None = None) -> None:
-        Network.__init__(self, dual, stop)
+        Redistribution.__init__(self, dual, stop)
         self.order, self.rank = self.ints(order), self.new_ints(self.node_count)
         self.first_rank, self.last_rank = self.new_ints(self.factor_count), self.new_ints(self.factor_count)
         self.chosen, self.scores = self.new_ints(self.node_count), self.new_floats(dual.largest_node)

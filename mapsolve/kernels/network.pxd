@@ -19,12 +19,10 @@ cdef class Network(ModelKernel):
     cdef double *state
     cdef double *totals
     cdef double *marginal
-    cdef double *urgency
     cdef int *live_columns
-    cdef long long undecided
     cdef public double work
     cdef int* column(self, long long link) noexcept nogil
     cdef double load(self, long long factor) noexcept nogil
+    cdef void fill_marginal(self, long long link) noexcept nogil
     cdef double maximise(self, long long link) noexcept nogil
     cdef double normalise(self, long long node) noexcept nogil
-    cdef double redistribute(self, long long factor, double margin) noexcept nogil

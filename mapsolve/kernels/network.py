@@ -11,15 +11,18 @@ from cython.cimports.libc.math import INFINITY
 from cython.cimports.mapsolve.kernels.base import ModelKernel, Stop
 from cython.cimports.mapsolve.kernels.kinds import POTTS, TUPLES
 
+SMALL_TABLE = cython.declare(i64, 16)  # Entries, up to which skipping dead states costs more than it saves.
+
 
 @cclass
 class Network(ModelKernel):
     """The operations that ascent, probing and search share, over the arrays of a `Dual`.
 
-    `state` holds each node's belief, then a block per factor: its top, its number of live tuples, and a shift per link
-    and node state. A factor's residual is its table plus its links' shifts, and a node's belief is its unary table less
-    its links' shifts. Invariant: up to a constant, every assignment of live states totals what it does in the model;
-    each belief has maximum 0; no residual exceeds its factor's top; and -inf marks what is dead.
+    `state` holds each node's belief, then a block per factor: its top, its number of live tuples, its tension (see
+    `Redistribution`), and a shift per link and node state. A factor's residual is its table plus its links' shifts, and
+    a node's belief is its unary table less its links' shifts. Invariant: up to a constant, every assignment of live
+    states totals what it does in the model; each belief has maximum 0; no residual exceeds its factor's top; and -inf
+    marks what is dead.
     """
 
     def __init__(self, dual: Any, stop: Stop | None = None, seed: int = 0) -> None:
@@ -33,7 +36,7 @@ class Network(ModelKernel):
         self.tuple_start, self.index_start = self.ints(dual.tuple_start), self.ints(dual.index_start)
         self.tuple_value = self.floats(dual.tuple_value)
         self.tuple_entry, self.tuple_index = self.small_ints(dual.tuple_entry), self.small_ints(dual.tuple_index)
-        self.totals, self.urgency = self.new_floats(dual.most_tuples), self.new_floats(dual.most_links)
+        self.totals = self.new_floats(dual.most_tuples)
         self.marginal, self.live_columns = self.new_floats(dual.largest_node), self.new_small_ints(dual.largest_node)
 
     @cfunc
@@ -49,6 +52,13 @@ class Network(ModelKernel):
     def load(self, factor: i64) -> float:
         """Put the residuals of a factor's live tuples in `totals`, and return the greatest."""
         return load_totals(self, factor)
+
+    @cfunc
+    @nogil
+    @exceptval(check=False)
+    def fill_marginal(self, link: i64) -> cython.void:
+        """What `maximise` does, for a factor whose tuples are loaded."""
+        max_marginal(self, self.link_factor[link], link)
 
     @cfunc
     @nogil
@@ -74,36 +84,6 @@ class Network(ModelKernel):
             for state in range(size):
                 belief[state] -= top
         return top
-
-    @cfunc
-    @nogil
-    @exceptval(check=False)
-    def redistribute(self, factor: i64, margin: float) -> float:
-        """Pull a factor's nodes' beliefs into it and share them out again (MPLP++); return how far the bound fell.
-
-        Whatever lies `margin` or more below the old bound dies. If the fall reaches the margin, the state is left
-        half updated. Otherwise `urgency` says, per link, how much its node's best states lost, and `undecided`
-        how many of the nodes had several live states.
-        """
-        first, end = self.link_start[factor], self.link_start[factor + 1]
-        block = self.state + self.block_start[factor]
-        self.undecided = 0
-        for link in range(first, end):
-            self.urgency[link - first] = absorb(self, link) > 1
-            self.undecided += cython.cast(i64, self.urgency[link - first])
-        listed: cython.bint = self.kinds[factor] == TUPLES
-        top = load_totals(self, factor) if listed else self.maximise(first)
-        fall = block[0] - top
-        if not fall < margin:
-            return INFINITY
-        block[0] = top
-        margin -= fall
-        if listed:
-            drop_tuples(self, factor, top - margin)
-            share_out_tuples(self, factor, top, margin, self.undecided)
-        else:
-            share_out_pair(self, factor, top, margin, self.undecided)
-        return fall
 
 
 @cfunc
@@ -150,25 +130,6 @@ def load_totals(self: Network, factor: i64) -> float:
 @cfunc
 @nogil
 @exceptval(check=False)
-def drop_tuples(self: Network, factor: i64, floor: float) -> cython.void:
-    """Swap dead tuples behind the live ones, where restoring the count revives them."""
-    count = cython.cast(i64, self.state[self.block_start[factor] + 1])
-    values, entries = self.tuple_value + self.tuple_start[factor], self.tuple_entry + self.tuple_start[factor]
-    for row in range(count - 1, -1, -1):
-        if self.totals[row] <= floor:
-            count -= 1
-            self.totals[row] = self.totals[count]
-            values[row], values[count] = values[count], values[row]
-            entries[row], entries[count] = entries[count], entries[row]
-            for link in range(self.link_start[factor], self.link_start[factor + 1]):
-                states = column_of(self, factor, link)
-                states[row], states[count] = states[count], states[row]
-    self.state[self.block_start[factor] + 1] = count
-
-
-@cfunc
-@nogil
-@exceptval(check=False)
 def max_marginal(self: Network, factor: i64, link: i64) -> cython.void:
     """Fill `marginal`; for tuples, from the residuals in `totals`."""
     node, marginal = self.link_node[link], self.marginal
@@ -192,6 +153,14 @@ def max_marginal(self: Network, factor: i64, link: i64) -> cython.void:
         apart = greatest(theirs, size) + table[1]
         for state in range(size):
             marginal[state] = own[state] + max(apart, theirs[state] + table[0])
+    elif size * their_size <= SMALL_TABLE:
+        down: i64 = their_size if link == first else 1
+        across: i64 = 1 if link == first else size
+        for state in range(size):
+            best: float = table[state * down] + theirs[0]
+            for their_state in range(1, their_size):
+                best = max(best, table[state * down + their_state * across] + theirs[their_state])
+            marginal[state] = own[state] + best
     elif link == first:
         self.work += 0.5 * maximise_rows(marginal, table, own, size, theirs, their_size, self.live_columns)
     else:
@@ -250,102 +219,3 @@ def maximise_columns(
     for column in range(columns):
         out[column] += column_shift[column]
     return visited
-
-
-@cfunc
-@nogil
-@exceptval(check=False)
-def absorb(self: Network, link: i64) -> i64:
-    """Add the node's belief to the link's shift, and count its live states."""
-    node = self.link_node[link]
-    shift, belief = self.state + self.shift_start[link], self.state + self.node_start[node]
-    live: i64 = 0
-    for state in range(self.node_start[node + 1] - self.node_start[node]):
-        shift[state] += belief[state]
-        live += belief[state] > -INFINITY
-    return live
-
-
-@cfunc
-@nogil
-@exceptval(check=False)
-def share_out_tuples(self: Network, factor: i64, top: float, margin: float, undecided: i64) -> cython.void:
-    """Give equal shares to the links that `urgency` marks: a node with one live state can take nothing."""
-    first = self.link_start[factor]
-    previous: i64 = -1
-    for link in range(first, self.link_start[factor + 1]):
-        if self.urgency[link - first]:
-            if previous < 0:
-                max_marginal(self, factor, link)
-            else:
-                pass_on(self, factor, previous, link)
-            self.urgency[link - first] = give(self, link, top, margin, 1.0 / undecided)
-            previous, undecided = link, undecided - 1
-
-
-@cfunc
-@nogil
-@exceptval(check=False)
-def share_out_pair(self: Network, factor: i64, top: float, margin: float, undecided: i64) -> cython.void:
-    """The same for a matrix, with `marginal` ready for its rows; those also get what the columns leave."""
-    first = self.link_start[factor]
-    if self.urgency[0]:
-        self.urgency[0] = give(self, first, top, margin, 1.0 / undecided)
-    if self.urgency[1]:
-        max_marginal(self, factor, first + 1)
-        self.urgency[1] = give(self, first + 1, top, margin, 1.0)
-    if undecided == 2:
-        max_marginal(self, factor, first)
-        give_rest(self, first, top)
-
-
-@cfunc
-@nogil
-@exceptval(check=False)
-def give(self: Network, link: i64, top: float, margin: float, share: float) -> float:
-    """Make a share of `marginal` the node's belief; return how much its best states lost, or inf if any state died."""
-    node = self.link_node[link]
-    shift, belief = self.state + self.shift_start[link], self.state + self.node_start[node]
-    urgency = 0.0
-    for state in range(self.node_start[node + 1] - self.node_start[node]):
-        given = self.marginal[state] - top
-        if given > -margin:
-            given *= share
-            urgency = max(urgency, 2 * belief[state] - given)
-            belief[state] = given
-            shift[state] -= given
-        else:
-            if belief[state] > -INFINITY:
-                urgency = INFINITY
-            belief[state] = shift[state] = -INFINITY
-    return urgency
-
-
-@cfunc
-@nogil
-@exceptval(check=False)
-def give_rest(self: Network, link: i64, top: float) -> cython.void:
-    node = self.link_node[link]
-    shift, belief = self.state + self.shift_start[link], self.state + self.node_start[node]
-    for state in range(self.node_start[node + 1] - self.node_start[node]):
-        given = self.marginal[state] - top
-        if given > -INFINITY:
-            belief[state] += given
-            shift[state] -= given
-
-
-@cfunc
-@nogil
-@exceptval(check=False)
-def pass_on(self: Network, factor: i64, previous: i64, link: i64) -> cython.void:
-    """Take what the previous link has just given out of `totals`, and fill `marginal` for this link, in one pass."""
-    given_to, given = column_of(self, factor, previous), self.state + self.node_start[self.link_node[previous]]
-    states, totals, marginal = column_of(self, factor, link), self.totals, self.marginal
-    count = cython.cast(i64, self.state[self.block_start[factor] + 1])
-    size: i64 = self.node_start[self.link_node[link] + 1] - self.node_start[self.link_node[link]]
-    for state in range(size):
-        marginal[state] = -INFINITY
-    for row in range(count):
-        total = totals[row] - given[given_to[row]]
-        totals[row], marginal[states[row]] = total, max(marginal[states[row]], total)
-    self.work += 10 + count + 2 * size

@@ -47,7 +47,7 @@ class Overlaps(ModelKernel):
                         self.append_subset(factor, distinct.items[index], found)
         return found.to_array()
 
-    def link(self, separator_start: Any, separator_vars: Any) -> Any:
+    def link(self, separator_start: Any, separator_vars: Any, direct: cython.bint) -> Any:
         """Link the separators, last to first; each must come before those that contain it."""
         starts, variables = self.ints(separator_start), self.ints(separator_vars)
         count: i64 = len(separator_start) - 1
@@ -59,7 +59,12 @@ class Overlaps(ModelKernel):
                 self.first_link[factor] = -1
             for separator in range(count - 1, -1, -1):
                 length = starts[separator + 1] - starts[separator]
-                self.link_groups(separator, self.find_holders(variables + starts[separator], length), length == 1)
+                holder_count = self.find_holders(variables + starts[separator], length)
+                groups = holder_count
+                for index in range(0 if direct and length == 1 else holder_count):
+                    groups -= self.join_agreeing(separator, self.touched[index])
+                if length == 1 or groups > 1:
+                    self.link_groups(separator, holder_count)
         return self.links.to_array().reshape(-1, 4)
 
     @cfunc
@@ -179,12 +184,9 @@ class Overlaps(ModelKernel):
     @cfunc
     @nogil
     @exceptval(check=False)
-    def link_groups(self, separator: i64, holder_count: i64, is_variable: cython.bint) -> cython.void:
+    def link_groups(self, separator: i64, holder_count: i64) -> cython.void:
         """Link the smallest factor of each group of holders that already agree on the separator."""
-        groups = holder_count
         for index in range(holder_count):
-            groups -= self.join_agreeing(separator, self.touched[index])
-        for index in range(holder_count if is_variable or groups > 1 else 0):
             factor = self.touched[index]
             if self.group[factor] == factor:
                 self.links.append(factor)

@@ -1,4 +1,4 @@
-"""Depth-first branch and bound that keeps the dual's shifts up to date incrementally, on a trail."""
+"""Depth-first branch and bound on a dual."""
 
 from __future__ import annotations
 
@@ -6,70 +6,54 @@ from typing import Any
 
 import cython
 import numpy as np
-from cython import bint, cclass, cfunc, exceptval, final, nogil, p_double, p_uchar
+from cython import bint, cclass, cfunc, exceptval, final, nogil, p_double
 from cython import longlong as i64
 from cython import p_longlong as p_i64
-from cython.cimports.libc.math import INFINITY, sqrt
+from cython.cimports.libc.math import INFINITY
 from cython.cimports.libc.string import memcpy
-from cython.cimports.mapsolve.kernels.base import IntList, Kernel, Stop
-from cython.cimports.mapsolve.kernels.network import Network
+from cython.cimports.mapsolve.kernels.base import Kernel, Stop
+from cython.cimports.mapsolve.kernels.trail import Trail
 
-# Why a factor waits in the queue: a belief changed, or a state died.
-SOFT = cython.declare(cython.uchar, 1)
-HARD = cython.declare(cython.uchar, 2)
-# As shares of the gap: the change in a belief that wakes its factors, and the fall that `WINDOW` updates must bring.
-WORTH_WAKING = cython.declare(cython.double, 0.002)
-WORTH_GOING_ON = cython.declare(cython.double, 0.02)
-WINDOW = cython.declare(i64, 50)
-GAINS_REMEMBERED = cython.declare(cython.double, 10)
+REMEMBERED = cython.declare(cython.double, 30)  # Branches that make up the usual gain at a depth.
+WORTH_MEASURING = cython.declare(cython.double, 0.7)  # The share of the gap left at which tensions are measured again.
 
 
 @final
 @cclass
-class Search(Network):
-    """Values are measured as falls below the bound that the dual gave at the start, which keeps rounding small.
+class Search(Trail):
+    """A branch's gain is the share of the gap that it closes, which is 1 if it fails.
 
-    A decision is a state's index in `state` to take it, or that index's complement (~) to refuse it.
-    Invariant: no assignment that fits the decisions and falls less than `limit` uses anything dead, and each falls
-    at least `fall`.
+    Statistics come in pairs, for taking and for refusing a state. `usual` has the mean gain per depth. Per variable,
+    `gained` sums its gains, and `expected` the usual ones at the depths where it was tried.
     """
 
     root_bound: float
-    fall: float
+    root_fall: float
+    measured_limit: float
     cutoff: float
-    limit: float
     slack: float
-    trail: IntList
-    saved_at: p_i64
-    epoch: i64
-    queue: p_i64
-    queued: p_uchar
-    head: i64
-    tail: i64
-    variable_of: p_i64
     path: p_i64
     path_trail: p_i64
     path_fall: p_double
     depth: i64
-    conflicts: p_double
-    gains: p_double
+    usual: p_double
     trials: p_double
+    gained: p_double
+    expected: p_double
     guess: p_i64
     best: p_i64
     found: bint
     best_array: Any
 
     def __init__(self, dual: Any, bound: float, stop: Stop | None = None) -> None:
-        Network.__init__(self, dual, stop)
+        Trail.__init__(self, dual, stop)
         count, states = self.variable_count, self.node_start[self.variable_count]
-        self.root_bound, self.trail = bound, IntList()
-        self.saved_at = self.new_ints(self.node_count + self.factor_count)
-        self.queue, self.queued = self.new_ints(self.factor_count + 1), self.new_flags(self.factor_count)
-        self.variable_of = self.ints(np.repeat(np.arange(count), dual.model.sizes))
+        self.load_uses()
+        self.root_bound, self.measured_limit = bound, INFINITY
         self.path, self.path_trail = self.new_ints(states + 1), self.new_ints(states + 1)
         self.path_fall = self.new_floats(states + 1)
-        self.conflicts = self.floats(dual.experience)
-        self.gains, self.trials = self.conflicts + count, self.conflicts + 3 * count
+        self.usual, self.trials = self.new_floats(2 * states + 4), self.new_floats(2 * states + 4)
+        self.gained, self.expected = self.floats(dual.experience[0]), self.floats(dual.experience[1])
         self.best_array = np.zeros(count, np.int64)
         self.guess, self.best = self.new_ints(count), self.ints(self.best_array)
 
@@ -77,15 +61,18 @@ class Search(Network):
         """Search below the decisions for assignments above the cutoff, which each one found raises by `slack` more.
 
         Returns the best one or None, the final cutoff, and what is left open after that many backtracks or that much
-        work: a list of (bound, decisions). The dual is as it was.
+        work: a list of (bound, decisions). What an earlier call's cutoff excluded stays excluded.
         """
         given: i64 = len(decisions)
         held: Kernel = Kernel()
         memcpy(self.path, held.ints(decisions), 8 * given)
         self.limit, self.slack, self.found = self.root_bound - cutoff, slack, False
-        self.cutoff, self.fall, self.depth = cutoff, 0, given
+        self.cutoff, self.fall, self.depth = cutoff, self.root_fall, given
+        self.negligible = slack / (10 * self.factor_count)
         with nogil:
-            self.epoch += 1
+            if not self.clock or self.limit < WORTH_MEASURING * self.measured_limit:
+                self.update_all()
+                self.root_fall, self.measured_limit = self.fall, self.limit
             unfinished: bint = self.replay(given) and self.descend(given, backtracks, self.work + most_work)
             self.undo(0)
         if self.trail.failed:
@@ -108,100 +95,8 @@ class Search(Network):
     @cfunc
     @nogil
     @exceptval(check=False)
-    def scale(self) -> float:
-        """The size of a fall that matters here: what is left of the gap, once there is one."""
-        return self.limit - self.fall if self.limit < INFINITY else max(1.0, self.fall)
-
-    @cfunc
-    @nogil
-    @exceptval(check=False)
-    def save(self, owner: i64, start: i64, end: i64) -> cython.void:
-        """Put a node's or a factor's part of `state` on the trail, once per decision."""
-        if self.saved_at[owner] != self.epoch and self.trail.reserve(end - start + 2):
-            self.saved_at[owner] = self.epoch
-            record = self.trail.items + self.trail.count
-            memcpy(record, self.state + start, 8 * (end - start))
-            record[end - start], record[end - start + 1] = start, end - start
-            self.trail.count += end - start + 2
-
-    @cfunc
-    @nogil
-    @exceptval(check=False)
-    def undo(self, mark: i64) -> cython.void:
-        while self.trail.count > mark:
-            start, length = self.trail.items[self.trail.count - 2], self.trail.items[self.trail.count - 1]
-            self.trail.count -= length + 2
-            memcpy(self.state + start, self.trail.items + self.trail.count, 8 * length)
-        self.epoch += 1
-
-    @cfunc
-    @nogil
-    @exceptval(check=False)
-    def wake(self, node: i64, cause: i64, priority: cython.uchar) -> cython.void:
-        for slot in range(self.node_link_start[node], self.node_link_start[node + 1]):
-            factor = self.link_factor[self.node_links[slot]]
-            if factor != cause and self.queued[factor] < priority and self.state[self.block_start[factor]] < INFINITY:
-                if not self.queued[factor]:
-                    self.queue[self.tail] = factor
-                    self.tail = 0 if self.tail == self.factor_count else self.tail + 1
-                self.queued[factor] = priority
-
-    @cfunc
-    @nogil
-    @exceptval(check=False)
-    def decide(self, decision: i64) -> cython.void:
-        chosen: i64 = decision if decision >= 0 else ~decision
-        variable = self.variable_of[chosen]
-        self.save(variable, self.node_start[variable], self.node_start[variable + 1])
-        for state in range(self.node_start[variable], self.node_start[variable + 1]):
-            if (state == chosen) != (decision >= 0):
-                self.state[state] = -INFINITY
-        self.fall -= self.normalise(variable)
-        self.wake(variable, -1, HARD)
-
-    @cfunc
-    @nogil
-    @exceptval(check=False)
-    def update(self, factor: i64, threshold: float) -> cython.void:
-        first, end = self.link_start[factor], self.link_start[factor + 1]
-        self.save(self.node_count + factor, self.block_start[factor], self.block_start[factor + 1])
-        for link in range(first, end):
-            node = self.link_node[link]
-            self.save(node, self.node_start[node], self.node_start[node + 1])
-        self.fall += self.redistribute(factor, self.limit - self.fall)
-        if self.fall < self.limit:
-            if self.undecided <= 1:  # The factor has given all that it has. An infinite top keeps it asleep.
-                self.state[self.block_start[factor]] = INFINITY
-            for link in range(first, end):
-                if self.urgency[link - first] == INFINITY:
-                    self.wake(self.link_node[link], factor, HARD)
-                elif self.urgency[link - first] > threshold:
-                    self.wake(self.link_node[link], factor, SOFT)
-        else:
-            for slot in range(self.scope_start[factor], self.scope_start[factor + 1]):
-                self.conflicts[self.scope_vars[slot]] += 1
-
-    @cfunc
-    @nogil
-    @exceptval(check=False)
-    def propagate(self) -> bint:
-        """Update factors until deaths have spread and the bound has stalled. False if the fall reaches the limit."""
-        scale = self.scale()
-        threshold: float = WORTH_WAKING * scale
-        countdown, fall_before = WINDOW, self.fall
-        while self.head != self.tail:
-            factor = self.queue[self.head]
-            self.head = 0 if self.head == self.factor_count else self.head + 1
-            needed: bint = self.queued[factor] == HARD or threshold < INFINITY
-            self.queued[factor] = 0
-            if needed and self.fall < self.limit:
-                self.update(factor, threshold)
-                countdown -= 1
-                if not countdown:
-                    if self.fall - fall_before <= WORTH_GOING_ON * min(scale, self.limit - self.fall):
-                        threshold = INFINITY
-                    countdown, fall_before = WINDOW, self.fall
-        return self.fall < self.limit and not self.trail.failed
+    def usual_fall(self) -> float:
+        return self.scale() * max(0.01, (self.usual[2 * self.depth] + self.usual[2 * self.depth + 1]) / 2)
 
     @cfunc
     @nogil
@@ -209,31 +104,35 @@ class Search(Network):
     def replay(self, count: i64) -> bint:
         for level in range(count):
             self.decide(self.path[level])
-        return self.propagate()
+        return self.propagate(self.usual_fall())
 
     @cfunc
     @nogil
     @exceptval(check=False)
     def branch(self, decision: i64) -> bint:
-        """Take one step down; learn how far it lowers the bound."""
-        before = self.fall
-        self.path[self.depth], self.path_trail[self.depth], self.path_fall[self.depth] = (
-            decision,
-            self.trail.count,
-            before,
-        )
+        """Take one step down, and say whether it leads to a live node."""
+        before, scale = self.fall, self.scale()
+        self.path[self.depth], self.path_trail[self.depth] = decision, self.trail.count
+        self.path_fall[self.depth] = before
         self.depth += 1
-        self.epoch += 1
         self.decide(decision)
-        immediate = self.fall
-        alive = self.propagate()
-        variable = self.variable_of[decision if decision >= 0 else ~decision]
-        if self.limit < INFINITY and immediate < self.limit:
-            side: i64 = 2 * variable + (0 if decision >= 0 else 1)
-            self.trials[side] = min(self.trials[side] + 1, GAINS_REMEMBERED)
-            gain = min(self.fall, self.limit) - before
-            self.gains[side] += (gain - self.gains[side]) / self.trials[side]
+        informative: bint = self.fall < self.limit
+        alive = self.propagate(self.usual_fall())
+        if informative:
+            self.learn(decision, min(1.0, (self.fall - before) / scale))
         return alive
+
+    @cfunc
+    @nogil
+    @exceptval(check=False)
+    def learn(self, decision: i64, gain: float) -> cython.void:
+        refused: i64 = decision < 0
+        level: i64 = 2 * self.depth + refused
+        self.trials[level] = min(self.trials[level] + 1, REMEMBERED)
+        self.usual[level] += (gain - self.usual[level]) / self.trials[level]
+        side: i64 = 2 * self.variable_of[~decision if refused else decision] + refused
+        self.gained[side] += gain
+        self.expected[side] += self.usual[level]
 
     @cfunc
     @nogil
@@ -291,13 +190,15 @@ class Search(Network):
     @nogil
     @exceptval(check=False)
     def rate(self, variable: i64, live: i64, regret: float, scale: float) -> float:
-        """Branch where the beliefs hesitate, both branches have lowered the bound before, and failures gather."""
-        doubt: float = 1 / (regret / scale + 0.1)
-        if self.limit == INFINITY:
-            return (1 + self.conflicts[variable]) / live * doubt
-        take: float = self.gains[2 * variable] if self.trials[2 * variable] else scale
-        refuse: float = self.gains[2 * variable + 1] if self.trials[2 * variable + 1] else scale
-        return (take + scale / 1000) * (refuse + scale / 1000) * doubt * sqrt(1 + self.conflicts[variable])
+        """Branch where tension is high, the beliefs hesitate, and both branches have gained more than is usual."""
+        tension = 0.0
+        for use in range(self.use_start[variable], self.use_start[variable + 1]):
+            tension += self.state[self.block_start[self.use_factor[use]] + 2]
+        self.work += self.use_start[variable + 1] - self.use_start[variable]
+        score: float = tension / (live * (regret / scale + 0.1))
+        for side in range(2 * variable, 2 * variable + 2):
+            score *= (1 + self.gained[side]) / (1 + self.expected[side])
+        return score
 
     @cfunc
     @nogil

@@ -17,12 +17,15 @@ class Dual:
 
     Nodes are the regions' separators, and unary factors belong to their variable's node. Links are numbered factor by
     factor. Pairwise tables stay as they are; other factors become lists of their allowed entries.
+    In a `direct` dual each factor is linked to all of its variables. That allows no better bound, but news of a
+    variable then takes one step and not a chain of separators, which search depends on.
     """
 
-    def __init__(self, model: FlatModel) -> None:
+    def __init__(self, model: FlatModel, *, direct: bool = False) -> None:
         self.model = model
-        self.regions = regions = find_regions(model, nested=True)
+        self.regions = regions = find_regions(model, nested=True, direct=direct)
         node_count = len(regions.separator_start) - 1
+        self.direct = direct or node_count == model.variable_count
         linked = np.flatnonzero(model.arities[regions.link_factor] > 1)
         linked = linked[np.argsort(regions.link_factor[linked], kind="stable")]
         self.link_factor, self.link_node = regions.link_factor[linked], regions.link_separator[linked]
@@ -43,13 +46,13 @@ class Dual:
         )
 
         shifts_before = self.node_start[-1] + starts_of(node_sizes[self.link_node])
-        self.shift_start = shifts_before[:-1] + 2 * (self.link_factor + 1)
-        self.block_start = shifts_before[self.link_start] + 2 * np.arange(model.factor_count + 1)
+        self.shift_start = shifts_before[:-1] + 3 * (self.link_factor + 1)
+        self.block_start = shifts_before[self.link_start] + 3 * np.arange(model.factor_count + 1)
         self.state = np.zeros(self.block_start[-1])
         self.state[self.block_start[:-1] + 1] = counts
         self.most_tuples, self.most_links = capacities.max(initial=0), link_counts.max(initial=0)
-        # Searches' branching statistics, five per variable. Copies share them: a lost update only blurs a heuristic.
-        self.experience = np.zeros(5 * model.variable_count)
+        # Searches' branching statistics. Copies share them: a lost update only blurs a heuristic.
+        self.experience = np.zeros((2, 2 * model.variable_count))
         self.largest_node = node_sizes.max(initial=0)
 
     @property

@@ -24,8 +24,11 @@ class Regions(NamedTuple):
     link_factor: Ints
 
 
-def find_regions(model: FlatModel, *, nested: bool = False) -> Regions:
-    """The regions of a model without one-state variables. `nested` promises that no factor covers another's pair."""
+def find_regions(model: FlatModel, *, nested: bool = False, direct: bool = False) -> Regions:
+    """The regions of a model without one-state variables. `nested` promises that no factor covers another's pair.
+
+    With `direct`, a variable is linked to all of its factors, even where that follows from other links.
+    """
     overlaps = Overlaps(model)
     listed = overlaps.intersections(3 if nested else 2).tolist()
     distinct: dict[tuple[int, ...], None] = {}
@@ -37,5 +40,5 @@ def find_regions(model: FlatModel, *, nested: bool = False) -> Regions:
     count = model.variable_count
     start = starts_of(np.concatenate([np.ones(count, np.int64), np.array([len(scope) for scope in scopes], np.int64)]))
     variables = np.concatenate([np.arange(count), np.array([v for scope in scopes for v in scope], np.int64)])
-    links = overlaps.link(start, variables)[::-1]
+    links = overlaps.link(start, variables, direct)[::-1]
     return Regions(start, variables, links[:, 1].copy(), links[:, 0].copy())

@@ -96,16 +96,18 @@ class Refinement:
         return shrunk or bool(ascent.margin * growth**0.4 < _WORTH_RESTARTING * self._searched.margin)
 
     def _hand_to_search(self, ascent: DualAscent) -> None:
-        problem = ascent.problem
-        if not problem.finished and self._is_worth_searching(ascent):
+        if not ascent.problem.finished and self._is_worth_searching(ascent):
             _cancel(self._searches + self._cores)
+            self._searched = ascent
+            if not ascent.dual.direct:
+                ascent = DualAscent(ascent.shifted() if ascent.can_shift_tables else ascent.problem, direct=True)
+            problem = ascent.problem
             tree = Tree(problem, ascent.bound)
             tree.close(ascent.discarded)
             threads = self.scheduler.threads  # Each one copies the dual, and has a trail of about twice its size.
             threads = threads if problem.limits.memory.allows(3 * threads * ascent.dual.nbytes) else 1
             steps = [search(tree, ascent.dual, ascent.bound) for _ in range(threads)]
             self._searches = [self.scheduler.add(each, problem, 2, _search_share(problem)) for each in steps]
-            self._searched = ascent
         self._newly_wide = False
 
     def _hand_to_core(self, ascent: DualAscent, shifted: Problem) -> None:

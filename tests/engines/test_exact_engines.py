@@ -11,11 +11,12 @@ from mapsolve.engines.tree import Tree
 from mapsolve.relaxation.spins import spin_form
 
 
-@pytest.mark.parametrize(("states", "arity"), [(2, 4), (3, 3), (4, 2)])
-def test_search_proves_the_optimum(states, arity):
-    for seed in range(60):
-        watched = Watched(tangled_case(seed, 9, states, arity), brute_force=True)
-        ascent = DualAscent(watched.problem)
+@pytest.mark.parametrize("direct", [False, True])
+@pytest.mark.parametrize(("variables", "states", "arity"), [(10, 2, 7), (9, 2, 4), (9, 3, 3), (9, 4, 2), (4, 16, 2)])
+def test_search_proves_the_optimum(variables, states, arity, direct):
+    for seed in range(50):
+        watched = Watched(tangled_case(seed, variables, states, arity), brute_force=True)
+        ascent = DualAscent(watched.problem, direct=direct)
         watched.assert_proves(search(Tree(watched.problem, ascent.bound), ascent.dual, ascent.bound))
 
 

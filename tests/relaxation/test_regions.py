@@ -19,3 +19,10 @@ def test_links_connect_any_two_factors_through_their_whole_intersection(seed):
         if common := scopes[first] & scopes[second]:
             graph = nx.Graph([(("separator", s), f) for s, f, shared in links if common <= shared])
             assert nx.has_path(graph, first, second)
+
+
+def test_direct_links_join_each_variable_to_all_of_its_factors():
+    model = condition(random_case(1, variables=9, states=2, arity=5).model.flat, {}).model
+    uses = {(variable, factor) for factor in range(model.factor_count) for variable in model.scope(factor).tolist()}
+    sparse, direct = (set(zip(*find_regions(model, direct=direct)[2:], strict=True)) for direct in (False, True))
+    assert sparse < direct == sparse | uses
