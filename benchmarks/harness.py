@@ -43,16 +43,29 @@ def _repeat(job: Callable[[], object], budget: float) -> Cost:
         job()
         times.append(time.perf_counter() - started)
         if len(times) == 1:
-            own, children = (
-                resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
-            )
-    return Cost(min(times), max(own / 1024 - before, children / 1024, 0))
+            added = max(0, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024 - before)
+    return Cost(min(times), job.megabytes() if isinstance(job, Command) else added)
 
 
-def command(*arguments: object) -> Callable[[], object]:
-    """A job that runs `mapsolve` with these arguments as a whole process."""
-    line = [sys.executable, "-m", "mapsolve", *map(str, arguments)]
-    return lambda: subprocess.run(line, check=True, stdout=subprocess.DEVNULL)
+class Command(NamedTuple):
+    """A job that runs `mapsolve` as a whole process."""
+
+    line: list[str]
+
+    def __call__(self) -> None:
+        subprocess.run(self.line, check=True, stdout=subprocess.DEVNULL)
+
+    def megabytes(self) -> float:
+        """The peak of its largest process. A child inherits its parent's peak, so a small parent starts it."""
+        parent = (
+            "import resource, subprocess, sys; subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL);"
+            "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+        )
+        return int(subprocess.check_output([sys.executable, "-S", "-c", parent, *self.line])) / 1024
+
+
+def command(*arguments: object) -> Command:
+    return Command([sys.executable, "-m", "mapsolve", *map(str, arguments)])
 
 
 def show_seconds(seconds: float) -> str:
