@@ -33,6 +33,17 @@ def _quiet_highs(**options: object) -> Any:
     return highs
 
 
+def _basis_of_peaks(program: Program) -> Any:
+    """Each factor on its best entry, and no agreement yet. It is dual feasible, and saves a pivot per factor."""
+    basis, status, factors = highspy.HighsBasis(), highspy.HighsBasisStatus, program.model.factor_count
+    peaks, columns = np.flatnonzero(program.loss == 0), np.full(len(program.loss), status.kLower, object)
+    columns[peaks[np.searchsorted(peaks, program.column_start[:-1])]] = status.kBasic
+    basis.col_status = columns.tolist()
+    basis.row_status = [status.kLower] * factors + [status.kBasic] * (len(program.rhs) - factors)
+    basis.alien = False
+    return basis
+
+
 class Simplex:
     """`least_loss` is the best bound so far, which a caller that stops the work can still use.
 
@@ -55,6 +66,8 @@ class Simplex:
         width = len(program.loss)
         highs.addVars(width, np.zeros(width), np.full(width, np.inf))
         self._add_rows(program.matrix, program.rhs, program.rhs)
+        if not wide and program.lengths.all():
+            highs.setBasis(_basis_of_peaks(program))
 
     def _add_rows(self, rows: sparse.csr_array, lower: Floats, upper: Floats) -> None:
         self._highs.addRows(len(lower), lower, upper, rows.nnz, rows.indptr, rows.indices, rows.data)
