@@ -53,12 +53,12 @@ class Command(NamedTuple):
     line: list[str]
 
     def __call__(self) -> None:
-        subprocess.run(self.line, check=True, stdout=subprocess.DEVNULL)
+        subprocess.run(self.line, check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 
     def megabytes(self) -> float:
         """The peak of its largest process. A child inherits its parent's peak, so a small parent starts it."""
         parent = (
-            "import resource, subprocess, sys; subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL);"
+            "import resource, subprocess, sys; subprocess.run(sys.argv[1:], capture_output=True);"
             "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
         )
         return int(subprocess.check_output([sys.executable, "-S", "-c", parent, *self.line])) / 1024

@@ -23,6 +23,7 @@ from mapsolve.queries.solve import solve
 from mapsolve.research.pools import Failure, Pool, open_pool
 
 FIRST_SLICE_SECONDS = 1.0
+_SLICE_GROWTH = 8  # A part starts afresh in each slice, so with doubling most of the work would be repeated.
 _LONGEST_SLICE_SECONDS = 64.0  # Also how long a worker may stay busy after the solve has ended.
 
 
@@ -143,7 +144,7 @@ class _Search:
         if stopped_by is None:
             self.closed_bound = max(self.closed_bound, part.bound)
         elif stopped_by == "time_limit" and part.seconds < _LONGEST_SLICE_SECONDS:
-            self.waiting.append(replace(part, seconds=2 * part.seconds))
+            self.waiting.append(replace(part, seconds=_SLICE_GROWTH * part.seconds))
         else:
             self.waiting += self.halves(part)
 
