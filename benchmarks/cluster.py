@@ -1,0 +1,32 @@
+"""`solve_on_cluster` on two Dask workers on loopback, beside `solve` with one thread and two. Needs two idle cores."""
+
+from functools import partial
+
+from distributed import LocalCluster
+from harness import print_row
+
+import mapsolve
+from mapsolve import generate
+
+LIMIT = 30
+MODELS = {
+    "30x30 spin glass": partial(generate.grid, 30, field=0.5, seed=7),
+    "Random graph, 135 variables, 3 states": partial(generate.random_graph, 135, 5, states=3, seed=7),
+    "Parity code, 130 bits": partial(generate.parity, 130, 65, 6, seed=7),
+    "Complete, 22 variables, 4 states": partial(generate.complete, 22, states=4, seed=7),
+    "Bayesian network, 200 variables": partial(generate.bayesian_network, 200, 3, seed=7),
+}
+
+
+def shown(result):
+    return f"{result.seconds:.2f} s" if result.status == "optimal" else "unproved"
+
+
+if __name__ == "__main__":
+    print_row(["Model", "One thread", "Two threads", "Two workers"])
+    print_row(["---"] * 4)
+    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
+        for name, make in MODELS.items():
+            results = [mapsolve.solve(make(), threads=threads, time_limit=LIMIT) for threads in (1, 2)]
+            results.append(mapsolve.solve_on_cluster(make(), cluster.scheduler_address, time_limit=LIMIT))
+            print_row([name, *map(shown, results)])
