@@ -12,19 +12,19 @@ _FIRST_BACKTRACKS, _MOST_BACKTRACKS = 4, 1024
 _MOST_WORK = 1e8
 
 
-def search(tree: Tree, dual: Dual, bound: float) -> Steps:
+def search(tree: Tree, dual: Dual, bound: float, *, splits: bool = True) -> Steps:
     """One thread's share of the tree. `bound` is what the dual's shifts give; the dual is copied at the first step."""
     problem = tree.problem
-    kernel = Search(dual.copy(), bound, problem.limits.stop)
+    kernel = Search(dual.copy(), bound, splits, problem.limits.stop)
     backtracks = float(_FIRST_BACKTRACKS)
 
     def dive(_: float, decisions: Ints) -> tuple[list[Node], float]:
         nonlocal backtracks
         before = kernel.work
-        best, cutoff, left = kernel.explore(decisions, problem.cutoff, problem.slack / 2, int(backtracks), _MOST_WORK)
+        best, closed, left = kernel.explore(decisions, problem.cutoff, problem.slack / 2, int(backtracks), _MOST_WORK)
         if best is not None:
             problem.offer(best)
-        tree.close(cutoff)
+        tree.close(closed)
         # Short dives find varied assignments early; long ones waste less on replaying their decisions.
         backtracks = min(_MOST_BACKTRACKS, backtracks * 1.1)
         return left, kernel.work - before + 30_000 + 1000 * len(left)

@@ -7,7 +7,7 @@ from typing import Any
 import cython
 from cython import bint, cclass, cfunc, exceptval, inline, nogil
 from cython import longlong as i64
-from cython.cimports.libc.math import INFINITY
+from cython.cimports.libc.math import INFINITY, fabs
 from cython.cimports.mapsolve.kernels.base import Stop
 from cython.cimports.mapsolve.kernels.kinds import TUPLES
 from cython.cimports.mapsolve.kernels.network import Network
@@ -73,12 +73,15 @@ def absorb(self: Redistribution, link: i64) -> i64:
 @nogil
 @exceptval(check=False)
 def give(self: Redistribution, link: i64, top: float, margin: float, share: float) -> float:
-    """Make a share of `marginal` the node's belief, leave that in `marginal`, and return the urgency."""
+    """Make a share of `marginal` the node's belief, leave that in `marginal`, and return the urgency.
+
+    Once a penalty such as -1e20 has been given away, rounding can lift its entries above the top, but no belief.
+    """
     shift, belief = self.state + self.shift_start[link], self.state + self.node_start[self.link_node[link]]
     marginal = self.marginal
     urgency = 0.0
     for state in range(size_of(self, link)):
-        given = marginal[state] - top
+        given: float = min(0.0, marginal[state] - top)
         if given > -margin:
             given *= share
             urgency = max(urgency, DISCOUNT * belief[state] - given)
@@ -100,7 +103,7 @@ def give_rest(self: Redistribution, link: i64, top: float) -> cython.void:
     shift, belief = self.state + self.shift_start[link], self.state + self.node_start[self.link_node[link]]
     marginal = self.marginal
     for state in range(size_of(self, link)):
-        given = marginal[state] - top if marginal[state] > -INFINITY else 0.0
+        given: float = min(0.0, marginal[state] - top) if marginal[state] > -INFINITY else 0.0
         marginal[state] = given
         belief[state] += given
         shift[state] -= given
@@ -154,7 +157,7 @@ def pair_tension(self: Redistribution, factor: i64, every: i64) -> float:
             for column in range(columns):
                 if column_shift[column] > -INFINITY:
                     residual: float = table[row * columns + column] + row_shift[row] + column_shift[column]
-                    depth += min(self.deepest, block[0] - residual)
+                    depth += min(self.deepest, fabs(block[0] - residual))
                     seen += 1
     self.work += 2 * seen
     return tension(self, depth, seen)
@@ -250,7 +253,7 @@ def tuple_tension(self: Redistribution, factor: i64, previous: i64, combinations
     block, given_to = self.state + self.block_start[factor], self.column(previous)
     depth: float = max(0.0, combinations - block[1]) * self.deepest
     for row in range(cython.cast(i64, block[1])):
-        depth += min(self.deepest, block[0] - self.totals[row] + self.marginal[given_to[row]])
+        depth += min(self.deepest, fabs(block[0] - self.totals[row] + self.marginal[given_to[row]]))
     self.work += block[1]
     return tension(self, depth, combinations)
 
@@ -260,5 +263,5 @@ def tuple_tension(self: Redistribution, factor: i64, previous: i64, combinations
 @nogil
 @exceptval(check=False)
 def tension(self: Redistribution, total_depth: float, count: float) -> float:
-    """However small the gap, a forbidden entry is not negligible."""
+    """However small the gap, a forbidden entry is not negligible. Depths are absolute: rounding must cancel none."""
     return total_depth / count if total_depth > min(self.negligible, self.deepest / 2) else 0

@@ -106,7 +106,7 @@ class Refinement:
             tree.close(ascent.discarded)
             threads = self.scheduler.threads  # Each one copies the dual, and has a trail of about twice its size.
             threads = threads if problem.limits.memory.allows(3 * threads * ascent.dual.nbytes) else 1
-            steps = [search(tree, ascent.dual, ascent.bound) for _ in range(threads)]
+            steps = [search(tree, ascent.dual, ascent.bound, splits=ascent.can_shift_tables) for _ in range(threads)]
             self._searches = [self.scheduler.add(each, problem, 2, _search_share(problem)) for each in steps]
         self._newly_wide = False
 

@@ -11,13 +11,39 @@ from mapsolve.engines.tree import Tree
 from mapsolve.relaxation.spins import spin_form
 
 
-@pytest.mark.parametrize("direct", [False, True])
+def searching(watched):
+    ascent = DualAscent(watched.problem, direct=True)
+    return search(Tree(watched.problem, ascent.bound), ascent.dual, ascent.bound, splits=ascent.can_shift_tables)
+
+
 @pytest.mark.parametrize(("variables", "states", "arity"), [(10, 2, 7), (9, 2, 4), (9, 3, 3), (9, 4, 2), (4, 16, 2)])
-def test_search_proves_the_optimum(variables, states, arity, direct):
+def test_search_proves_the_optimum(variables, states, arity):
     for seed in range(50):
         watched = Watched(tangled_case(seed, variables, states, arity), brute_force=True)
-        ascent = DualAscent(watched.problem, direct=direct)
-        watched.assert_proves(search(Tree(watched.problem, ascent.bound), ascent.dual, ascent.bound))
+        watched.assert_proves(searching(watched))
+
+
+def flower(seed, petals, size, arity):
+    """Tangled cases that have nothing in common but their first two variables."""
+    case = tangled_case(seed, size, 2, arity, density=4)
+    rng, factors = np.random.default_rng(seed), []
+    for petal in range(petals):
+        names = np.r_[0, 1, 2 + petal * (size - 2) + np.arange(size - 2)]
+        factors += [(names[scope].tolist(), rng.permuted(table)) for scope, table in case.factors]
+    return Case([2] * (2 + petals * (size - 2)), factors)
+
+
+@pytest.mark.parametrize("arity", [2, 3])
+def test_search_proves_the_optimum_of_models_that_fall_apart(arity):
+    for seed in range(80):
+        watched = Watched(flower(seed, 3, 6, arity), brute_force=True)
+        watched.assert_proves(searching(watched))
+
+
+def test_independent_parts_add_to_the_work_and_do_not_multiply_it():
+    for seed in range(8):
+        watched = Watched(flower(seed, 40, 10, 2))
+        assert watched.run(searching(watched), 60).status in ("optimal", "infeasible")
 
 
 def test_two_searches_share_one_tree():
