@@ -30,7 +30,7 @@ from mapsolve.problems.problem import Limits
 from mapsolve.problems.tracker import Tracker
 from mapsolve.relaxation.spins import spin_form
 from mapsolve.research.pools import Failure, open_pool
-from mapsolve.strategy import scheduler, shrinking
+from mapsolve.strategy import auto, scheduler, shrinking
 
 SECONDS = 0.3
 
@@ -66,10 +66,13 @@ def families(rng, seed):
 
 
 def distorted(flat, rng):
-    """The model with ties, zeros, huge penalties, an extreme scale or a large offset, and the names of those."""
+    """The model with exclusions, ties, zeros, huge penalties, an extreme scale or a large offset, and their names."""
     lengths = np.diff(flat.table_start)
     luck = rng.random(len(flat.values))
+    joint = np.repeat(np.isin(np.arange(len(lengths)), flat.table_of[flat.arities > 1]), lengths)
+    first = np.isin(np.arange(len(luck)), flat.table_start)
     changes = [
+        ("exclusions", 0.12, lambda old: np.where(joint, np.where(~first & (luck < 0.3), -np.inf, 0), old)),
         ("ties", 0.3, np.round),
         ("zeros", 0.25, lambda old: np.where(luck < rng.choice([0.01, 0.05, 0.2]), -np.inf, old)),
         ("scaled", 0.25, lambda old: old * rng.choice([1e-12, 1e-7, 1e-3, 1e3, 1e6, 1e12])),
@@ -105,8 +108,15 @@ def without_short_cuts(model, evidence, **options):
 
 
 def tree_search(problem):
-    ascent = DualAscent(problem)
-    return search(Tree(problem, ascent.bound), ascent.dual, ascent.bound)
+    ascent = DualAscent(problem, direct=True)
+    return search(Tree(problem, ascent.bound), ascent.dual, ascent.bound, splits=ascent.can_shift_tables)
+
+
+def cliques(problem):
+    """On the model before presolve, whose elimination would mix the unary tables into the others."""
+    whole, alone = problem.parent, scheduler.Scheduler(problem.limits)
+    alone.add(auto._pack_when_possible(alone, whole), whole, 1, 1)
+    return alone.steps()
 
 
 def semidefinite(problem):
@@ -130,6 +140,7 @@ ENGINES = {
     "flow": (lambda problem: [solve_by_flow(problem)], 1, is_binary_pairwise),
     "expansion": (expand_labels, 12, fits_network),
     "cuts": (lambda problem: branch_and_cut(problem, spin_form(problem.model)), 12, is_small_quadratic),
+    "cliques": (cliques, 30, always),
     "semidefinite": (semidefinite, 12, is_small_quadratic),
 }
 

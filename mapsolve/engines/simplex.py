@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from mapsolve.elimination.buckets import StoppedError
+from mapsolve.engines.highs import quiet_highs
 from mapsolve.kernels.base import Stop
 from mapsolve.model.errors import MapsolveError
 from mapsolve.model.flat import Floats
@@ -22,15 +23,6 @@ _LEAST_NONZEROS_FOR_PDLP = 20_000
 # PDLP cannot be interrupted, so it runs in slices; and only a few, as it can take longer than the simplex method.
 _PDLP_SLICES, _PDLP_ITERATIONS = 4, 3000
 _PDLP_TOLERANCE = 1e-10
-
-
-def _quiet_highs(**options: object) -> Any:
-    # HiGHS starts a pool for each thread that calls it, which takes longer than a small program does. This object
-    # lives in a supervised thread, so the setting cannot clash with a user's own.
-    highs = highspy.Highs()
-    for name, value in {"output_flag": False, "threads": 1, **options}.items():
-        highs.setOptionValue(name, value)
-    return highs
 
 
 def _basis_of_peaks(program: Program) -> Any:
@@ -60,7 +52,7 @@ class Simplex:
         self._costs: Costs | None = None
         # Presolve pays only for the rows that wide separators make dependent.
         wide = len(program.regions.separator_vars) > program.model.variable_count
-        self._highs = highs = _quiet_highs(presolve="on" if wide else "off")
+        self._highs = highs = quiet_highs(presolve="on" if wide else "off")
         if program.matrix.nnz >= _LEAST_NONZEROS_TO_WATCH:
             highs.cbSimplexInterrupt.subscribe(lambda event: event.interrupt(stop.raised))
         width = len(program.loss)
@@ -127,7 +119,7 @@ class Simplex:
     def _through_pdlp(self, costs: Floats) -> Floats | None:
         """The best vertex on the columns that a first-order method uses, if that method's multipliers prove it."""
         program = self.program
-        highs = _quiet_highs(
+        highs = quiet_highs(
             solver="pdlp", presolve="off", kkt_tolerance=_PDLP_TOLERANCE, pdlp_iteration_limit=_PDLP_ITERATIONS
         )
         highs.passModel(lp := self._highs.getLp())
@@ -142,7 +134,7 @@ class Simplex:
         else:
             return None
         lp.col_upper_ = np.where(np.array(point.col_value) > 100 * _PDLP_TOLERANCE, np.inf, 0)
-        highs = _quiet_highs()
+        highs = quiet_highs()
         highs.cbSimplexInterrupt.subscribe(lambda event: event.interrupt(self.stop.raised))
         highs.passModel(lp)
         highs.run()

@@ -5,7 +5,7 @@ import numpy as np
 from mapsolve.model.flat import FlatModel
 from mapsolve.presolve.roof import is_binary_pairwise
 from mapsolve.problems.lattice import in_whole_steps
-from mapsolve.problems.problem import Problem
+from mapsolve.problems.problem import Problem, Steps
 from mapsolve.strategy.scheduler import Scheduler
 from mapsolve.strategy.shrinking import (
     eliminate_if_cheap,
@@ -21,6 +21,7 @@ _PAIRWISE_BITS = 3  # Eliminating a binary variable with two neighbours leaves a
 # Average degrees above which the semidefinite bound earns its time, and below which flows and cycle cuts do.
 _DENSE_DEGREE, _SPARSE_DEGREE = 6.5, 12
 _MOST_DENSE_SPINS = 1000
+_MOST_PACKED, _BYTES_PER_PACKED = 6e6, 100  # Entries times the widest scope, which bounds the states in clashes.
 
 
 def solve_automatically(problem: Problem) -> None:
@@ -39,6 +40,7 @@ def solve_automatically(problem: Problem) -> None:
     problem.limits.memory.require(_least_bytes(model), "the solver", "raise the limit")
     _first_assignment(problem)
     whole, problem = problem, in_whole_steps(problem)
+    scheduler.add(_pack_when_possible(scheduler, problem), problem, 1, 1, _head_start(model))
     if binary and is_sparse(model):
         problem = fixed_by_roof_duality(problem)
     for part in independent_parts(simplified(problem, _PAIRWISE_BITS if binary else None)):
@@ -111,3 +113,30 @@ def _add_quadratic_engines(scheduler: Scheduler, problem: Problem) -> None:
             scheduler.add(semidefinite_search(tree, form, problem.limits.seed + thread), problem, 10 * trust, 6 * trust)
     if is_sparse(model):
         scheduler.add(branch_and_cut(problem, form), problem, 20, 4 * trust)
+
+
+def _pack_when_possible(scheduler: Scheduler, problem: Problem) -> Steps:
+    """Start on cliques once the best assignment shows that no factor of several variables can afford a penalty."""
+    from mapsolve.relaxation.packing import Packing, mildest_penalty
+
+    model = problem.model
+    size = model.entry_count * int(model.arities.max(initial=0))
+    if size > _MOST_PACKED or not problem.limits.memory.allows(_BYTES_PER_PACKED * size):
+        return
+    yield 3e6
+    penalty = mildest_penalty(model, model.ceiling - problem.bound)
+    for wait in 1e6 * 1.5 ** np.arange(40):
+        if model.ceiling - problem.bound >= penalty:
+            return
+        if (margin := model.ceiling - (cutoff := problem.cutoff)) < penalty:
+            break
+        yield wait
+    else:
+        return
+    from mapsolve.engines.packing import branch_on_cliques
+    from mapsolve.engines.tree import Tree
+
+    packing, tree = Packing(model, margin), Tree(problem, problem.bound)
+    tree.close(cutoff)
+    for _ in range(scheduler.threads if len(packing.gains) else 0):
+        scheduler.add(branch_on_cliques(tree, packing), problem, 2.5, 0.3)

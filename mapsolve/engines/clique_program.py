@@ -1,0 +1,93 @@
+"""The clique relaxation of a packing, kept in HiGHS so that each solve starts from the last basis."""
+
+from __future__ import annotations
+
+import highspy
+import numpy as np
+
+from mapsolve.engines.highs import quiet_highs
+from mapsolve.kernels.cliques import Cliques
+from mapsolve.model.flat import Floats, Ints, gather_runs, starts_of
+from mapsolve.model.result import ALLOWANCE
+from mapsolve.relaxation.packing import Packing
+
+_LARGEST_COST = 1e5  # So that HiGHS's tolerances lie far below ours.
+_PIVOT_WORK, _STEP_WORK = 50, 3e7  # Per row, and for all pivots between two looks at the clock.
+_WHOLE = 1e-6
+_IDLE_SOLVES = 30  # After which a row that bore no weight is dropped, unless it is a variable's own.
+
+
+class CliqueProgram:
+    """A share from 0 to 1 per item, and rows that each limit a sum of shares."""
+
+    def __init__(self, packing: Packing) -> None:
+        self.packing, self.cliques = packing, Cliques(packing)
+        count = len(packing.gains)
+        self.box = np.stack([np.zeros(count), np.ones(count)])
+        self.shares: Floats = np.zeros(count)
+        self.work = 0.0
+        self._scale = _LARGEST_COST / packing.gains.max()
+        self._highs = quiet_highs(presolve="off", simplex_dual_edge_weight_strategy=1)
+        self._highs.addVars(count, *self.box)
+        self._highs.changeColsCost(count, np.arange(count), -self._scale * packing.gains)
+        self._start, self._items = np.zeros(1, np.int64), np.empty(0, np.int64)
+        self._limits, self._idle = np.empty(0), np.empty(0)
+        siblings = starts_of(np.bincount(packing.variables))
+        self._add_rows(*gather_runs(siblings, np.flatnonzero(np.diff(siblings) > 1)))
+        self._idle[:] = -np.inf
+        long = np.flatnonzero(np.diff(packing.clash_start) > 2)
+        self._long_start, slots = gather_runs(packing.clash_start, long)
+        self._long_items = packing.clash_items[slots]
+
+    def _add_rows(self, start: Ints, items: Ints, limits: Floats | None = None) -> None:
+        count = len(start) - 1
+        limits = np.ones(count) if limits is None else limits
+        self._highs.addRows(count, np.full(count, -np.inf), limits, len(items), start[:-1], items, np.ones(len(items)))
+        self._start, self._items = np.append(self._start, self._start[-1] + start[1:]), np.append(self._items, items)
+        self._limits, self._idle = np.append(self._limits, limits), np.append(self._idle, np.zeros(count))
+
+    def hold(self, decisions: Ints) -> bool:
+        """Fix these items, and free all others. False if those taken are more than a row allows."""
+        self.box[0], self.box[1] = 0, 1
+        self.box[:, decisions >> 1] = decisions & 1
+        self._highs.changeColsBounds(len(self.shares), np.arange(len(self.shares)), *self.box)
+        return bool((np.add.reduceat(self.box[0, self._items], self._start[:-1]) <= self._limits).all())
+
+    def solve(self) -> tuple[float, Floats, bool]:
+        """Pivot for a while. Returns a bound, each item's reduced gain, and whether `shares` is optimal.
+
+        The bound comes from the multipliers by weak duality, so it holds however inexact they are.
+        """
+        packing, pivot_work = self.packing, _PIVOT_WORK * (len(self._limits) + 50)
+        self._highs.setOptionValue("simplex_iteration_limit", int(_STEP_WORK / pivot_work) + 100)
+        self._highs.run()
+        solution = self._highs.getSolution()
+        self.work += pivot_work * (self._highs.getInfo().simplex_iteration_count + 10) + 30 * len(self._items) + 200_000
+        self.shares = np.nan_to_num(solution.col_value).clip(*self.box)
+        multipliers = np.nan_to_num(-np.array(solution.row_dual), posinf=0).clip(0) / self._scale
+        self._idle = np.where(multipliers > 0, np.minimum(self._idle, 0), self._idle + 1)
+        pushed = np.bincount(self._items, np.repeat(multipliers, np.diff(self._start)), len(self.shares))
+        reduced = np.subtract(packing.gains, pushed, dtype=float)
+        paid = float(multipliers @ self._limits)
+        bound = packing.constant + paid + (reduced * self.box).max(axis=0).sum()
+        allowance = ALLOWANCE * (packing.magnitude + paid + packing.gains.sum() + pushed.sum())
+        return float(bound + allowance), reduced, self._highs.getModelStatus() == highspy.HighsModelStatus.kOptimal
+
+    def separate(self) -> bool:
+        """Add violated cliques and longer clashes, in place of idle rows; say whether there were any."""
+        before = len(self._limits)
+        self._add_rows(*self.cliques.violated(self.shares, np.flatnonzero(self.shares > _WHOLE)))
+        limits = np.diff(self._long_start) - 1.0
+        broken = np.flatnonzero(np.add.reduceat(self.shares[self._long_items], self._long_start[:-1]) > limits + 0.001)
+        start, slots = gather_runs(self._long_start, broken)
+        self._add_rows(start, self._long_items[slots], limits[broken])
+        found = len(self._limits) > before
+        if len(idle := np.flatnonzero(self._idle > _IDLE_SOLVES)) > before / 5:
+            self._highs.deleteRows(len(idle), idle)
+            kept = np.flatnonzero(self._idle <= _IDLE_SOLVES)
+            self._start, slots = gather_runs(self._start, kept)
+            self._items, self._limits, self._idle = self._items[slots], self._limits[kept], self._idle[kept]
+        return found
+
+    def round(self) -> Ints:
+        return self.packing.assignment(self.cliques.round(np.lexsort((-self.packing.gains, -self.shares))))

@@ -1,0 +1,53 @@
+"""Branch and cut with clique inequalities, for models that choose among states which exclude each other.
+
+Pair by pair, the relaxation lets every state have half its way. Ascent stalls on the cliques that mend this, so the
+simplex method solves them.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from mapsolve.engines.clique_program import CliqueProgram
+from mapsolve.engines.tree import Node, Tree
+from mapsolve.model.flat import Floats, Ints
+from mapsolve.problems.problem import Steps
+from mapsolve.relaxation.packing import Packing
+
+
+def branch_on_cliques(tree: Tree, packing: Packing) -> Steps:
+    """One thread's share of the tree, for a packing that has items. A decision is 2 * item, plus 1 to take it."""
+    problem, program = tree.problem, CliqueProgram(packing)
+
+    def branch(decisions: Ints) -> list[Node]:
+        if not program.hold(decisions):
+            return []
+        bound, reduced, optimal = program.solve()
+        if not optimal or bound <= problem.cutoff or program.separate():
+            return [(bound, decisions)]
+        problem.offer(program.round())
+        free = program.box[0] < program.box[1]
+        if not free.any():
+            tree.close(problem.model.score(packing.assignment(np.flatnonzero(program.box[0]))))
+            return []
+        tree.close(cutoff := problem.cutoff)
+        settled = np.flatnonzero(free & (bound - np.abs(reduced) <= cutoff))
+        decisions, free[settled] = np.append(decisions, 2 * settled + (reduced[settled] > 0)), False
+        if not free.any():
+            return [(bound, decisions)]
+        item = np.where(free, _stakes(packing, program.shares), -1).argmax()
+        return [(bound, np.append(decisions, 2 * item + taken)) for taken in (0, 1)]
+
+    def expand(_: float, decisions: Ints) -> tuple[list[Node], float]:
+        program.work = program.cliques.work = 0
+        return branch(decisions), program.work + program.cliques.work + 10 * len(packing.clash_items)
+
+    yield from tree.steps(expand)
+
+
+def _stakes(packing: Packing, shares: Floats) -> Floats:
+    """High for an item that is undecided, gains much, and clashes with large shares."""
+    own = shares[packing.clash_items]
+    others = np.repeat(np.add.reduceat(own, packing.clash_start[:-1]), np.diff(packing.clash_start)) - own
+    stakes: Floats = np.minimum(shares, 1 - shares) * packing.gains
+    return stakes * (0.1 + np.bincount(packing.clash_items, others, len(shares)))
