@@ -14,7 +14,6 @@ MODELS = {
     "Random graph, 135 variables, 3 states": partial(generate.random_graph, 135, 5, states=3, seed=7),
     "Parity code, 130 bits": partial(generate.parity, 130, 65, 6, seed=7),
     "Complete, 22 variables, 4 states": partial(generate.complete, 22, states=4, seed=7),
-    "Bayesian network, 200 variables": partial(generate.bayesian_network, 200, 3, seed=7),
 }
 
 

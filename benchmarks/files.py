@@ -2,11 +2,13 @@
 
 import gzip
 import importlib.util
+import json
 import resource
 import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -33,6 +35,17 @@ def models():
         yield f"2x2 tables, {scale}", chain(np.log(RNG.integers(1, 10**6, (300 * count, 2, 2)) / 10**6))
 
 
+def listed_tuples(count):
+    """A .cfn file as toulbar2 dumps a sparse model: named states, and tuples of their indices."""
+    variables = {f"x{variable}": [f"v{state}" for state in range(12)] for variable in range(count + 1)}
+    functions = {}
+    for first in range(count):
+        rows = np.argwhere(RNG.random((12, 12)) < 0.3)
+        costs = np.column_stack([rows, RNG.integers(1, 100, len(rows))]).ravel().tolist()
+        functions[f"f{first}"] = {"scope": [f"x{first}", f"x{first + 1}"], "defaultcost": 0, "costs": costs}
+    return json.dumps({"problem": {"name": "x", "mustbe": "<1000000"}, "variables": variables, "functions": functions})
+
+
 def with_numpy(path):
     numbers = np.fromstring(path.read_text().split(maxsplit=1)[1], sep=" ")
     with np.errstate(divide="ignore"):
@@ -55,15 +68,21 @@ def time_uai_reading(name, path):
     compare(f"read UAI, {name} ({size(path)})", lambda: mapsolve.read(path), "np.fromstring", lambda: with_numpy(path))
 
 
+def time_writing(name, model, path):
+    """The baseline writes the bare numbers, as they would stand in the file."""
+    numbers = np.exp(model.flat.values) if path.suffix == ".uai" else model.flat.values.astype(int)
+    compare(name, partial(mapsolve.write, model, path), "ndarray.tofile", partial(numbers.tofile, f"{path}.txt", " "))
+
+
 def time_uai(folder):
-    path = folder / "model.uai"
+    path, packed = folder / "model.uai", folder / "model.LG.gz"
     for name, model in models():
         mapsolve.write(model, path)
         time_uai_reading(name, path)
-        if "1x" not in name:
-            baseline = lambda model=model: np.exp(model.flat.values).tofile(folder / "numbers", " ")  # noqa: E731
-            compare(f"write UAI, {name}", lambda model=model: mapsolve.write(model, path), "ndarray.tofile", baseline)
-    compare(f"`convert` UAI to .LG.gz ({size(path)})", command("convert", path, folder / "model.LG.gz"))
+        time_writing(f"write UAI, {name}", model, path)
+    mapsolve.write(model, plain := folder / "model.LG")
+    gzip_alone = partial(subprocess.run, ["gzip", "-4", "-c", plain], stdout=subprocess.DEVNULL)
+    compare(f"`convert` UAI to .LG.gz ({size(path)})", command("convert", path, packed), "`gzip -4` alone", gzip_alone)
 
 
 def time_cost_files(folder):
@@ -71,11 +90,12 @@ def time_cost_files(folder):
         model = chain(-1.0 * RNG.integers(0, 100, (count, 5, 5)))
         model.objective_sign = -1
         for path in folder / "model.wcsp", folder / "model.cfn":
-            compare(
-                f"write {path.suffix}, {count:,} tables", lambda model=model, path=path: mapsolve.write(model, path)
-            )
+            time_writing(f"write {path.suffix}, {count:,} tables", model, path)
             name = f"read {path.suffix}, {count:,} tables ({size(path)})"
             compare(name, lambda path=path: mapsolve.read(path), "toulbar2", with_toulbar2(path))
+        path.write_text(listed_tuples(count // 5 + 1))
+        name = f"read .cfn, {count // 5 + 1:,} lists of tuples ({size(path)})"
+        compare(name, partial(mapsolve.read, path), "toulbar2", with_toulbar2(path))
         path = folder / "model.wcnf"
         starts = RNG.integers(1, count + 1, (4 * count, 1))
         literals = (starts + np.arange(3)) * RNG.choice([-1, 1], (4 * count, 3))

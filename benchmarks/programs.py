@@ -48,7 +48,7 @@ def functions(folder):
                 f"`relax` {level}, {name}", partial(mapsolve.relax, model, level), "`lp`", partial(solve, method="lp")
             )
         compare(f"`tightness`, {name}", partial(mapsolve.tightness, model))
-    for level, side in itertools.product(["clusters-3", "junction-tree"], [6, 10]):
+    for level, side in itertools.product(["clusters-3", "junction-tree"], [3, 6, 10]):
         compare(f"`relax` {level}, {side}x{side}", partial(mapsolve.relax, generate.grid(side), level))
     compare("`generate.grid`, 1000x1000", partial(generate.grid, 1000))
     model = generate.grid(50)
