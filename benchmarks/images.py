@@ -45,10 +45,10 @@ def cut_with_pymaxflow(scores, smoothness):
     return graph.get_grid_segments(nodes).ravel()
 
 
-def prove_tree(parents, tables):
+def prove_tree(edges, tables):
     model = mapsolve.FactorGraph()
-    nodes = model.add_variables(len(parents) + 1, tables.shape[1])
-    model.add_factors(np.column_stack([parents, nodes[1:]]), tables, log=True)
+    model.add_variables(len(edges) + 1, tables.shape[1])
+    model.add_factors(edges, tables, log=True)
     assert mapsolve.solve(model, threads=1).status == "optimal"
 
 
@@ -79,10 +79,13 @@ def potts_images():
 
 
 def growth():
-    def tree(count, branching):
+    def tree(count, states, branching=True, shuffled=False):
         rng = np.random.default_rng(0)
         parents = rng.integers(np.arange(1, count)) if branching else np.arange(count - 1)
-        return partial(prove_tree, parents, rng.normal(size=(count - 1, 4, 4)))
+        edges = np.column_stack([parents, np.arange(1, count)])
+        if shuffled:
+            edges = rng.permutation(rng.permutation(count)[edges])
+        return partial(prove_tree, edges, rng.normal(size=(count - 1, states, states)))
 
     def grid(count):
         side = round(count**0.5)
@@ -90,7 +93,10 @@ def growth():
 
     print_row(["Model", "100,000 variables", "1,000,000 variables", "Time grows", "Memory grows"])
     print_row(["---"] * 5)
-    families = {"Chain, 4 states": partial(tree, branching=False), "Tree, 4 states": partial(tree, branching=True)}
+    families = {"Chain, 4 states": partial(tree, states=4, branching=False)}
+    for states in 2, 4, 10:
+        families[f"Tree, {states} states"] = partial(tree, states=states)
+        families[f"Shuffled tree, {states} states"] = partial(tree, states=states, shuffled=True)
     for name, job in (families | {"Attractive grid": grid}).items():
         small, large = measure(job(100_000)), measure(job(1_000_000), budget=4)
         costs = (f"{show_seconds(cost.seconds)}, {cost.megabytes:.0f} MB" for cost in (small, large))

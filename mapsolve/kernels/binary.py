@@ -38,9 +38,11 @@ class BinaryCut(ModelKernel):
     def orient(self) -> bool:
         """Choose flips under which every factor attracts; False if a frustrated cycle makes that impossible."""
         repels: bint = False
+        table_count: i64 = len(self.model.table_start) - 1
         with nogil:
-            for factor in range(self.factor_count):
-                if self.arity(factor) == 2 and coupling(self.entries(factor)) < 0:
+            for table in range(table_count):
+                start = self.table_start[table]
+                if self.table_start[table + 1] - start == 4 and coupling(self.values + start) < 0:
                     repels = True
                     break
         if not repels:

@@ -23,6 +23,8 @@ ORPHAN = cython.declare(cython.const[i32], -1)
 SOURCE = cython.declare(cython.const[i32], 0)
 SINK = cython.declare(cython.const[i32], 1)
 UNROOTED = cython.declare(cython.const[i32], 2147483647)
+# Active nodes queued at a time: few enough to stay in the cache, yet enough for both trees to start together.
+BATCH = cython.declare(cython.const[i32], 8192)
 
 
 @final
@@ -37,13 +39,15 @@ class MaxFlow(Kernel):
     def __init__(self, node_count: i64, most_edges: i64, stop: Any) -> None:
         Kernel.__init__(self, stop)
         self.node_count = node_count
-        self.edge_count = 0
         self.clock = 0
-        self.nodes = cython.cast("Node*", self.new_flags(node_count * cython.sizeof(Node)))
-        self.arcs = cython.cast("Arc*", self.flags(np.empty((2 * most_edges + 2) * cython.sizeof(Arc), np.uint8)))
-        self.tail_share = self.floats(np.empty(most_edges + 1))
+        # One array, since the allocator keeps a large one for the next model but returns several small ones.
+        node_bytes, arc_bytes = node_count * cython.sizeof(Node), (2 * most_edges + 2) * cython.sizeof(Arc)
+        memory = self.flags(np.empty(node_bytes + arc_bytes + 8 * (most_edges + 1), np.uint8))
+        self.nodes, self.arcs = cython.cast("Node*", memory), cython.cast("Arc*", memory + node_bytes)
+        self.tail_share = cython.cast(cython.p_double, memory + node_bytes + arc_bytes)
         self.active = Ring(self.new_small_ints(node_count + 1), 0, 0, node_count + 1)
         self.orphans = Ring(self.new_small_ints(node_count + 1), 0, 0, node_count + 1)
+        self.clear()
 
     @cfunc
     @nogil
@@ -73,19 +77,18 @@ class MaxFlow(Kernel):
     def maximise(self) -> bint:
         """Send flow until none fits or the stop flag is raised. False if every assignment is forbidden."""
         send_between_neighbours(self)
-        plant_roots(self)
-        while self.active.front != self.active.back and not self.stop.raised:
-            node = take(cython.address(self.active))
-            while self.nodes[node].parent_arc != NO_TREE and not self.stop.raised:
-                bridge = grow(self, node)
-                if not bridge:
-                    break
-                if not augment(self, bridge):
-                    return False
-                self.clock += 1
-                while self.orphans.front != self.orphans.back:
-                    adopt(self, take(cython.address(self.orphans)))
-            self.nodes[node].is_active = False
+        plant_trees(self)
+        activate_borders(self)
+        admitted: i32 = 0
+        while admitted < self.node_count and not self.stop.raised:
+            waiting: i64 = 0
+            while admitted < self.node_count and waiting < BATCH:
+                if self.nodes[admitted].is_active:
+                    put(cython.address(self.active), admitted)
+                    waiting += 1
+                admitted += 1
+            if not drain(self):
+                return False
         return True
 
     @cfunc
@@ -164,13 +167,51 @@ def send_between_neighbours(flow: MaxFlow) -> cython.void:
 @cfunc
 @nogil
 @exceptval(check=False)
-def plant_roots(flow: MaxFlow) -> cython.void:
-    node: i32
+def plant_trees(flow: MaxFlow) -> cython.void:
+    """Make a root of each node with a gain, and give the roots their free neighbours in one pass over the edges."""
+    nodes, arcs = flow.nodes, flow.arcs
     for node in range(flow.node_count):
-        root = flow.nodes + node
-        if root.gain != 0:
-            root.parent_arc, root.tree, root.depth = ROOT, root.gain < 0, 1
-            activate(flow, node)
+        root = nodes + node
+        root.parent_arc, root.tree, root.depth = ROOT * (root.gain != 0), root.gain < 0, 1
+    edge: i32
+    for edge in range(1, flow.edge_count + 1):
+        arc: i32 = 2 * edge + (nodes[arcs[2 * edge].head].parent_arc == ROOT)
+        here, other = nodes + arcs[arc ^ 1].head, nodes + arcs[arc].head
+        if (here.parent_arc == ROOT) & (other.parent_arc == NO_TREE) & (arcs[arc ^ here.tree].residual > 0):
+            other.parent_arc, other.tree, other.depth = arc ^ 1, here.tree, 2
+
+
+@cfunc
+@nogil
+@exceptval(check=False)
+def activate_borders(flow: MaxFlow) -> cython.void:
+    """Mark the nodes with a neighbour outside their tree. In an image they are few, and this pass is in order."""
+    nodes, arcs = flow.nodes, flow.arcs
+    edge: i32
+    for edge in range(1, flow.edge_count + 1):
+        tail, head = nodes + arcs[2 * edge + 1].head, nodes + arcs[2 * edge].head
+        if (tail.tree != head.tree) | ((tail.parent_arc == NO_TREE) != (head.parent_arc == NO_TREE)):
+            tail.is_active = head.is_active = True
+
+
+@cfunc
+@nogil
+@exceptval(check=False)
+def drain(flow: MaxFlow) -> bint:
+    """Grow from each queued node, and fill each path found. False if one has no limit."""
+    while flow.active.front != flow.active.back and not flow.stop.raised:
+        node = take(cython.address(flow.active))
+        while flow.nodes[node].parent_arc != NO_TREE and not flow.stop.raised:
+            bridge = grow(flow, node)
+            if not bridge:
+                break
+            if not augment(flow, bridge):
+                return False
+            flow.clock += 1
+            while flow.orphans.front != flow.orphans.back:
+                adopt(flow, take(cython.address(flow.orphans)))
+        flow.nodes[node].is_active = False
+    return True
 
 
 @cfunc

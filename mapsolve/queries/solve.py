@@ -14,9 +14,10 @@ from mapsolve.model.result import Progress, Result
 from mapsolve.model.variables import Assignment
 from mapsolve.problems.tracker import Tracker
 from mapsolve.queries.options import check_amount, make_limits
-from mapsolve.strategy.auto import solve_automatically
+from mapsolve.strategy.auto import solve_automatically, solve_by_engines, solve_directly
 
 METHODS = ("auto", "ilp", "lp", "ve")
+_BRIEF_ENTRIES = 50_000  # Up to here the direct methods end within milliseconds, so they need no watching thread.
 
 
 def solve(
@@ -66,6 +67,9 @@ def solve(
 
         return solve_relaxed(tracker, on_progress)
 
+    if brief := method == "auto" and tracker.model.entry_count <= _BRIEF_ENTRIES:
+        solve_directly(tracker)
+
     def work() -> None:
         if method == "ve":
             solve_by_elimination(tracker, steps)
@@ -73,6 +77,8 @@ def solve(
             from mapsolve.engines.ilp import solve_by_cbc
 
             solve_by_cbc(tracker, gap)
+        elif brief:
+            solve_by_engines(tracker)
         else:
             solve_automatically(tracker)
 

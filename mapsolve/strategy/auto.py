@@ -25,18 +25,28 @@ _MOST_PACKED, _BYTES_PER_PACKED = 6e6, 100  # Entries times the widest scope, wh
 
 
 def solve_automatically(problem: Problem) -> None:
-    """Engines are imported where they are chosen, since a small model is solved sooner than they all load."""
-    model, scheduler = problem.model, Scheduler(problem.limits, problem.limits.threads)
+    solve_directly(problem)
+    solve_by_engines(problem)
+
+
+def solve_directly(problem: Problem) -> None:
+    """Try the methods that end in one pass, or decline: a cheap elimination, and a maximum flow."""
+    model = problem.model
     could_be_a_forest = len(model.scope_vars) - model.factor_count < model.variable_count
     if could_be_a_forest or model.entry_count < _TINY:
         eliminate_if_cheap(problem)
-    binary = not problem.finished and is_binary_pairwise(model)
-    if binary:
+    if not problem.finished and is_binary_pairwise(model):
         from mapsolve.engines.flow import solve_by_flow
 
         solve_by_flow(problem)
+
+
+def solve_by_engines(problem: Problem) -> None:
+    """Engines are imported where they are chosen, since a small model is solved sooner than they all load."""
     if problem.finished:
         return
+    model, scheduler = problem.model, Scheduler(problem.limits, problem.limits.threads)
+    binary = is_binary_pairwise(model)
     problem.limits.memory.require(_least_bytes(model), "the solver", "raise the limit")
     _first_assignment(problem)
     whole, problem = problem, in_whole_steps(problem)
