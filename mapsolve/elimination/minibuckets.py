@@ -36,7 +36,7 @@ class MiniBuckets:
         while bits > 0 and not (self.plan.work <= most_work and memory.allows(calibration_memory(self.plan))):
             if stop.raised:
                 raise StoppedError
-            copies, self.origin = split(model, exact.order, bits)
+            copies, self.origin = split(model, exact.order, bits, stop)
             self.plan = Plan(copies, np.arange(copies.variable_count), stop)
             bits -= max(1.0, math.log2(self.plan.work / most_work) - 1)
         memory.require(calibration_memory(self.plan), "even the smallest mini-buckets", "raise the limit")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import mmap
+from contextlib import suppress
 from typing import Any
 
 import cython
@@ -11,6 +13,19 @@ from cython import longlong as i64
 from cython import p_longlong as p_i64
 from cython.cimports.libc.stdlib import free, realloc
 from cython.cimports.libc.string import memcpy
+
+LARGE_PAGE = cython.declare(i64, 2 << 20)
+
+
+def zeros(count: i64, kind: Any) -> Any:
+    """A new array. A long one lies on whole large pages, where NumPy's would begin and end on small ones."""
+    if count >= LARGE_PAGE // 4 and hasattr(mmap, "MADV_HUGEPAGE"):
+        with suppress(OSError):  # The system has no large pages, or no memory, which NumPy then reports.
+            pages = count * np.dtype(kind).itemsize // LARGE_PAGE + 1
+            memory = mmap.mmap(-1, pages * LARGE_PAGE, mmap.MAP_PRIVATE)
+            memory.madvise(mmap.MADV_HUGEPAGE)
+            return np.frombuffer(memory, kind, count)
+    return np.zeros(count, kind)
 
 
 @cclass
@@ -60,19 +75,19 @@ class Kernel:
 
     @cfunc
     def new_floats(self, count: i64) -> p_double:
-        return self.floats(np.zeros(count))
+        return self.floats(zeros(count, np.float64))
 
     @cfunc
     def new_ints(self, count: i64) -> p_i64:
-        return self.ints(np.zeros(count, np.int64))
+        return self.ints(zeros(count, np.int64))
 
     @cfunc
     def new_small_ints(self, count: i64) -> p_int:
-        return self.small_ints(np.zeros(count, np.int32))
+        return self.small_ints(zeros(count, np.int32))
 
     @cfunc
     def new_flags(self, count: i64) -> p_uchar:
-        return self.flags(np.zeros(count, np.uint8))
+        return self.flags(zeros(count, np.uint8))
 
     @cfunc
     @nogil

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import cython
 import numpy as np
-from cython import bint, cclass, cfunc, exceptval, final, inline, nogil, p_double, p_int
+from cython import bint, cclass, cfunc, exceptval, final, inline, nogil, p_double
 from cython import longlong as i64
 from cython.cimports.libc.stdlib import free, malloc
 from cython.cimports.mapsolve.kernels.base import Kernel, prefetch
 from cython.cimports.mapsolve.kernels.blocks import BLOCK, CONSECUTIVE, CONSTANT, SCATTERED, Input
-from cython.cimports.mapsolve.kernels.planning import POOLED, BucketTree
+from cython.cimports.mapsolve.kernels.planning import POOLED, BucketTree, Listed
 
 MOST_FETCHED = cython.declare(cython.const[i64], 256)  # Entries. In longer tables the processor looks ahead by itself.
 
@@ -30,7 +30,7 @@ class Tables:
         self.step_count = tree.step_count
         for factor in range(tree.factor_count):
             self.entries[factor] = tree.values + tree.table_start[tree.table_of[factor]]
-        pool = self.holder.floats(np.empty(tree.pooled_entries))
+        pool = self.holder.new_floats(tree.pooled_entries)
         for step in range(self.step_count):
             if self.message_size[step] <= POOLED:
                 self.messages[step] = pool
@@ -82,6 +82,8 @@ class Bucket(Kernel):
     @exceptval(check=False)
     def open(self, step: i64) -> cython.void:
         """Go to the first block of this step."""
+        prefetch(self.tree.step_size + step + self.ahead)  # Amid scattered reads the processor loses these two.
+        prefetch(self.tree.input_start + step + self.ahead)
         axis_start = self.tree.axis_start + self.tree.factor_count + step
         self.axes, self.axis_count = self.tree.axes + axis_start[0], axis_start[1] - axis_start[0]
         self.outer_axes, self.block = self.axis_count, 1
@@ -92,11 +94,11 @@ class Bucket(Kernel):
             self.digits[axis] = 0
         self.step, self.size = step, self.tree.step_size[step]
         self.state_bias = self.bias + self.tree.state_start[self.tree.order[step]] if self.bias else self.no_bias
-        tables = self.tree.inputs + self.tree.input_start[step]
+        listed = self.tree.inputs + self.tree.input_start[step]
         self.table_count = self.tree.input_start[step + 1] - self.tree.input_start[step]
         for slot in range(self.table_count):
-            take_table(self, self.inputs + slot, tables + slot)
-            find_strides(self, slot)
+            take_table(self, self.inputs + slot, listed + slot)
+            find_strides(self, slot, listed[slot])
             map_block(self, self.inputs + slot)
 
     @cfunc
@@ -139,46 +141,50 @@ class Bucket(Kernel):
 @inline
 @nogil
 @exceptval(check=False)
-def take_table(bucket: Bucket, loaded: cython.pointer[Input], table: p_int) -> cython.void:
-    """Take a table of the plan's list, and prefetch for those that follow in three stages, as each needs the last."""
+def take_table(bucket: Bucket, loaded: cython.pointer[Input], listed: cython.pointer[Listed]) -> cython.void:
+    """Take a table of the plan's list, and prefetch for those that follow in two stages: where they lie, then that.
+
+    A table of one axis needs no look at that axis, so the first table's stand in, which spares a branch.
+    """
     axes, axis_start, entries = bucket.tree.axes, bucket.tree.axis_start, bucket.tables.entries
-    loaded.table = table[0]
-    loaded.first = loaded.origin = entries[table[0]]
-    far, nearer, nearest = table[bucket.ahead], table[bucket.ahead * 2 // 3], table[bucket.ahead // 3]
-    prefetch(axis_start + far)
-    prefetch(axis_start + far + 1)
-    prefetch(entries + far)
-    prefetch(axes + axis_start[nearer])
-    prefetch(axes + axis_start[nearer + 1] - 1)
-    length: i64 = 1
-    for axis in range(axis_start[nearest], axis_start[nearest + 1]):
-        length = min(length * axes[axis].size, MOST_FETCHED)
+    loaded.table = listed.table
+    loaded.first = loaded.origin = entries[listed.table]
+    far, near = listed[bucket.ahead], listed[bucket.ahead // 2]
+    prefetch(entries + far.table)
+    prefetch(axis_start + far.table * (far.arity > 1))
+    prefetch(axes + axis_start[near.table * (near.arity > 1)])
+    prefetch(axes + axis_start[near.table * (near.arity > 1)] + near.arity - 1)
+    length = min(bucket.size * (bucket.block if near.arity > 1 else 1), MOST_FETCHED)  # If it is like this bucket.
     for entry in range(0, length, 8):
-        prefetch(entries[nearest] + entry)
-    prefetch(entries[nearest] + length - 1)
+        prefetch(entries[near.table] + entry)
+    prefetch(entries[near.table] + length - 1)
 
 
 @cfunc
 @inline
 @nogil
 @exceptval(check=False)
-def find_strides(bucket: Bucket, slot: i64) -> cython.void:
+def find_strides(bucket: Bucket, slot: i64, listed: Listed) -> cython.void:
     """Find the table's stride along each of the message's axes, and along the eliminated variable."""
     loaded, strides = bucket.inputs + slot, bucket.strides + slot * bucket.axis_count
     for position in range(bucket.axis_count):
         strides[position] = 0
+    loaded.strides, loaded.offsets = strides, bucket.offsets + slot * bucket.block
+    if listed.arity == 1:
+        loaded.state_stride, loaded.length = 1, bucket.size
+        return
     stride: i64 = 1
-    for index in range(bucket.tree.axis_start[loaded.table + 1] - 1, bucket.tree.axis_start[loaded.table] - 1, -1):
-        axis = bucket.tree.axes[index]
-        if axis.rank == bucket.step:
+    axes = bucket.tree.axes + bucket.tree.axis_start[listed.table]
+    for index in range(listed.arity - 1, -1, -1):
+        if axes[index].rank == bucket.step:
             loaded.state_stride = stride
         else:
             position = 0
-            while bucket.axes[position].rank != axis.rank:
+            while bucket.axes[position].rank != axes[index].rank:
                 position += 1
             strides[position] = stride
-        stride *= axis.size
-    loaded.strides, loaded.offsets, loaded.length = strides, bucket.offsets + slot * bucket.block, stride
+        stride *= axes[index].size
+    loaded.length = stride
 
 
 @cfunc

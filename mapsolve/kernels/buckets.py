@@ -14,6 +14,8 @@ from cython.cimports.mapsolve.kernels.blocks import Bucket
 from cython.cimports.mapsolve.kernels.planning import BucketTree
 from cython.cimports.mapsolve.kernels.summing import Sums
 
+from mapsolve.kernels.base import zeros
+
 
 @final
 @cclass
@@ -75,13 +77,13 @@ class Buckets(Kernel):
         total: float = self.tree.model.constant
         last = self.tree.input_start + self.tree.step_count
         for slot in range(last[0], last[1]):
-            total += self.tables.entries[self.tree.inputs[slot]][0]
+            total += self.tables.entries[self.tree.inputs[slot].table][0]
         return total
 
     def backtrack(self, remaining_states: Any, first_step: i64) -> Any:
         """Extend states of the variables that stay by the best ones of the steps from `first_step` on, 0 before."""
         tree: BucketTree = self.tree
-        by_rank, assignment = np.zeros(tree.variable_count, np.int64), np.empty(tree.variable_count, np.int64)
+        by_rank, assignment = zeros(tree.variable_count, np.int64), np.empty(tree.variable_count, np.int64)
         by_rank[tree.step_count :] = remaining_states
         arguments: Kernel = Kernel()
         states, out = arguments.ints(by_rank), arguments.ints(assignment)

@@ -30,6 +30,7 @@ class Greedy(ModelKernel):
     edges: p_i64
     edge_slots: i64
     edge_count: i64
+    sketch: p_i64  # Per variable, a bit for each neighbour's number modulo 64, which spares most searches in vain.
     # Neighbours are linked lists of (variable, next) pairs, from which eliminated variables drop lazily.
     links: IntList
     first_link: p_i64
@@ -56,12 +57,12 @@ class Greedy(ModelKernel):
             self.new_floats(count),
             self.new_floats(count),
         )
-        self.bucket, self.scratch = self.new_ints(count), self.new_ints(count)
+        self.bucket, self.scratch, self.sketch = self.new_ints(count), self.new_ints(count), self.new_ints(count)
         self.edge_slots = 0 if count <= MATRIX_VARIABLES else 1 << (len(model.scope_vars) + 64).bit_length()
         self.edges = self.new_ints(self.edge_slots or count * count // 64 + 1)
 
     def order(self, stages: Any, most_bits: float, fill_weight: float, size_weight: float, noise: float) -> Any:
-        """Variables go stage by stage, and never from a negative stage. Call once."""
+        """Variables go stage by stage, and never from a negative stage. Without noise, ties go by index. Call once."""
         self.stages = self.ints(stages)
         self.most_bits, self.fill_weight, self.size_weight = most_bits, fill_weight, size_weight
         order: IntList = IntList()
@@ -102,7 +103,7 @@ class Greedy(ModelKernel):
     def build(self, noise: float) -> cython.void:
         for variable in range(self.variable_count):
             self.bits[variable] = self.variable_bits[variable] = log2(self.sizes[variable])
-            self.noise[variable] = noise * self.uniform()
+            self.noise[variable] = noise * self.uniform() if noise else 0.005 * variable / self.variable_count
         for factor in range(self.factor_count):
             for slot in range(self.scope_start[factor], self.scope_start[factor + 1]):
                 for other in range(self.scope_start[factor], slot):
@@ -125,7 +126,7 @@ class Greedy(ModelKernel):
     def adjacent(self, first: i64, second: i64) -> bint:
         key = max(first, second) * self.variable_count + min(first, second)
         if self.edge_slots:
-            return self.edges[self.edge_slot(key)] != 0
+            return (self.sketch[first] >> (second & 63)) & 1 and self.edges[self.edge_slot(key)] != 0
         return (self.edges[key >> 6] >> (key & 63)) & 1
 
     @cfunc
@@ -166,6 +167,7 @@ class Greedy(ModelKernel):
     @nogil
     @exceptval(check=False)
     def link(self, variable: i64, neighbour: i64) -> cython.void:
+        self.sketch[variable] |= cython.cast(i64, cython.cast(u64, 1) << (neighbour & 63))
         self.links.append(neighbour)
         self.links.append(self.first_link[variable])
         if not self.links.failed:

@@ -4,6 +4,9 @@ from mapsolve.kernels.base cimport ModelKernel
 cdef struct Axis:
     int rank, size
 
+cdef struct Listed:
+    int table, arity
+
 cdef enum:
     POOLED = 16  # Messages of up to this many entries keep their place in one array, which spares them `malloc`.
 
@@ -20,7 +23,7 @@ cdef class BucketTree(ModelKernel):
     cdef Axis *axes
     cdef long long *axis_start
     # Bucket b takes in the tables from inputs[input_start[b]] to inputs[input_start[b + 1]], messages first.
-    cdef int *inputs
+    cdef Listed *inputs
     cdef int *input_start
     cdef int *bucket
     # While planning: per bucket, a linked list of the tables that widen its message, and the entries that it frees.

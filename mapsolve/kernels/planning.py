@@ -9,9 +9,11 @@ import numpy as np
 from cython import bint, cclass, cfunc, exceptval, final, inline, nogil
 from cython import longlong as i64
 from cython import p_longlong as p_i64
-from cython.cimports.libc.string import memcpy
+from cython.cimports.libc.string import memcpy, memset
 from cython.cimports.mapsolve.kernels.base import AHEAD, IntList, Kernel, ModelKernel, Stop, prefetch
-from cython.cimports.mapsolve.kernels.planning import POOLED, Axis
+from cython.cimports.mapsolve.kernels.planning import POOLED, Axis, Listed
+
+from mapsolve.kernels.base import zeros
 
 MOST_PLANNED = cython.declare(i64, 20_000_000)  # Axes of messages after which a hopeless plan is abandoned.
 
@@ -37,13 +39,14 @@ class BucketTree(ModelKernel):
         self.most_tables, self.width, self.peak_entries = 0, 0, 0.0
         self.order = self.ints(order if steps == self.variable_count else completed(order, self.variable_count))
         self.step_size, self.input_start = self.new_small_ints(steps), self.new_small_ints(steps + 2)
-        self.bucket_of, self.message_sizes = np.empty(table_count, np.int32), np.zeros(steps)
+        self.bucket_of, self.message_sizes = zeros(table_count, np.int32), zeros(steps, np.float64)
         self.bucket, self.message_size = self.small_ints(self.bucket_of), self.floats(self.message_sizes)
         self.axis_start = self.new_ints(table_count + 1)
         if not make_room(self, self.scope_start[self.factor_count] + 2 * steps + 1):
             raise MemoryError
         scratch: Kernel = Kernel()
-        self.first_wide = scratch.small_ints(np.full(steps + 1 + AHEAD, -1, np.int32))
+        self.first_wide = scratch.new_small_ints(steps + 1 + AHEAD)
+        memset(self.first_wide, -1, (steps + 1 + AHEAD) * cython.sizeof(cython.int))
         self.next_wide, self.freed_entries = scratch.new_small_ints(table_count), scratch.new_floats(steps + 1)
         axis_of = cython.cast("Axis*", scratch.new_ints(self.variable_count))
         with nogil:
@@ -70,13 +73,15 @@ class BucketTree(ModelKernel):
     def list_inputs(self) -> cython.void:
         """Turn the counts in `input_start` into the lists. Only a finished plan can, and only one that runs need."""
         table_count = self.factor_count + self.step_count
-        self.inputs = self.new_small_ints(table_count + 2 * AHEAD) + AHEAD  # With room to look ahead either way.
+        self.inputs = cython.cast("Listed*", self.new_ints(table_count + 2 * AHEAD)) + AHEAD  # Room to look either way.
         starts, inputs, bucket = self.input_start, self.inputs, self.bucket
         for step in range(self.step_count + 1):
             starts[step + 1] += starts[step]
         for table in range(table_count):
+            prefetch(starts + bucket[min(table + 2 * AHEAD, table_count - 1)])
+            prefetch(inputs + starts[bucket[min(table + AHEAD, table_count - 1)]] - 1)
             starts[bucket[table]] -= 1
-            inputs[starts[bucket[table]]] = table
+            inputs[starts[bucket[table]]] = Listed(table, self.axis_start[table + 1] - self.axis_start[table])
 
     @cfunc
     @nogil
@@ -101,7 +106,7 @@ def completed(order: Any, variable_count: int) -> Any:
 def make_room(tree: BucketTree, count: i64) -> bint:
     """Move the axes to an array of this length. It is NumPy's, which asks the system for large pages."""
     try:
-        view = cython.declare(cython.longlong[::1], np.empty(count, np.int64))
+        view = cython.declare(cython.longlong[::1], zeros(count, np.int64))
     except MemoryError:
         tree.out_of_memory = True
         return False

@@ -34,10 +34,11 @@ def value_of(running: Sum) -> float:
     return running.total if running.total == -INFINITY else running.total + running.lost
 
 
+@cython.boundscheck(False)
+@cython.wraparound(False)
 def to_log_values(table: Any, is_log: cython.bint) -> int:
     """Turn a flat table into log values in place; return the index of the first invalid entry, or -1."""
-    kernel: Kernel = Kernel()
-    entries = kernel.floats(table)
+    entries = cython.declare(cython.double[::1], table)
     count: i64 = len(table)
     for index in range(count):
         if not is_log:

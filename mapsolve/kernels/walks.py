@@ -17,6 +17,8 @@ from cython.cimports.mapsolve.kernels.draws import pick_by_logs
 from cython.cimports.mapsolve.kernels.heap import Heap
 from cython.cimports.mapsolve.kernels.planning import BucketTree
 
+BATCH = cython.declare(i64, 32)  # Samples drawn side by side, so that a large model is read once for them all.
+
 
 @final
 @cclass
@@ -34,6 +36,7 @@ class Walks(Kernel):
     count: i64
     totals: p_double
     rows: p_i64
+    spare_row: p_i64
     queue: Heap
     losses: p_double
     # Per ranked assignment: the step of its own detour, and the step, state and regret of its next.
@@ -49,21 +52,22 @@ class Walks(Kernel):
     def __init__(self, buckets: Buckets, seed: int = 0) -> None:
         Kernel.__init__(self, buckets.stop, seed)
         self.buckets, self.tree, self.count = buckets, buckets.tree, buckets.tree.variable_count
-        self.totals = self.new_floats(self.tree.largest_size)
+        self.totals, self.spare_row = self.new_floats(self.tree.largest_size), self.new_ints(self.count)
 
     def sample(self, count: i64) -> Any:
         """Independent draws from the distribution that was summed, one per row."""
         samples = np.zeros((count, self.count), np.int64)
         rows = self.ints(samples.reshape(-1))
-        states = self.new_ints(self.count)
         with nogil:
-            for row in range(count):
-                if self.stopped():
-                    break
+            for batch in range((count + BATCH - 1) // BATCH):
                 for step in range(self.count - 1, -1, -1):
-                    self.add_bucket(step, states, self.totals)
-                    states[step] = pick_by_logs(self.totals, self.tree.step_size[step], self.uniform())
-                self.write_by_variable(states, rows + row * self.count)
+                    if self.stopped():
+                        break
+                    for row in range(batch * BATCH, min((batch + 1) * BATCH, count)):
+                        states = rows + row * self.count
+                        self.add_bucket(step, states, self.totals)
+                        states[step] = pick_by_logs(self.totals, self.tree.step_size[step], self.uniform())
+            self.list_by_variable(rows, count)
         return samples
 
     def rank(self, most: i64) -> tuple[Any, Any]:
@@ -75,24 +79,24 @@ class Walks(Kernel):
         self.regrets = self.new_floats(self.tree.state_start[self.count])
         self.least_regret, self.known_cell = self.new_floats(self.count), self.ints(np.full(self.count, -1))
         found: i64 = 1
-        states = self.new_ints(self.count)
         with nogil:
             self.complete(0, self.count)
             while found < most and self.queue.count and not self.stopped():
                 self.losses[found] = self.queue.least_key()
                 self.take_detour(self.queue.pop(), found)
                 found += 1
-            for row in range(found):
-                memcpy(states, self.rows + row * self.count, 8 * self.count)
-                self.write_by_variable(states, self.rows + row * self.count)
+            self.list_by_variable(self.rows, found)
         return ranked[:found], losses[:found]
 
     @cfunc
     @nogil
     @exceptval(check=False)
-    def write_by_variable(self, states: p_i64, row: p_i64) -> cython.void:
-        for step in range(self.count):
-            row[self.tree.order[step]] = states[step]
+    def list_by_variable(self, rows: p_i64, row_count: i64) -> cython.void:
+        for row in range(row_count):
+            states = rows + row * self.count
+            memcpy(self.spare_row, states, 8 * self.count)
+            for step in range(self.count):
+                states[self.tree.order[step]] = self.spare_row[step]
 
     @cfunc
     @nogil
@@ -103,7 +107,7 @@ class Walks(Kernel):
         for state in range(size):
             totals[state] = bias[self.tree.state_start[order[step]] + state] if bias else 0
         for slot in range(self.tree.input_start[step], self.tree.input_start[step + 1]):
-            table = self.tree.inputs[slot]
+            table = self.tree.inputs[slot].table
             entries = self.buckets.tables.entries[table]
             stride: i64 = 1
             own_stride: i64 = 0

@@ -21,6 +21,8 @@ _ORDERING_WORK = 2000
 _SWEEP_WORK = 200  # The same for the sweep, with room for its fixed costs.
 _PLAIN_WORK = 20
 _MOST_ATTEMPTS = 24
+# Among more variables, random ties are sure to leave a few wide buckets, whose cost outgrows the model.
+_MANY_VARIABLES = 2000
 
 
 class Plan:
@@ -70,13 +72,17 @@ def greedy_order(
     *,
     by_fill: bool = True,
     stages: Ints | None = None,
-    seed: int = 0,
+    seed: int | None = 0,
     stop: Stop | None = None,
 ) -> Ints:
-    """Least fill-in or smallest bucket first, for as long as buckets stay within 2^`most_bits` entries."""
+    """Least fill-in or smallest bucket first, for as long as buckets stay within 2^`most_bits` entries.
+
+    Without a seed, ties go by index.
+    """
     stages = np.zeros(model.variable_count, np.int64) if stages is None else stages
-    weights = (1.0, 0.01, 0.005 + seed % 3) if by_fill else (0.0, 1.0, 0.01 + seed % 3)
-    order: Ints = Greedy(model, stop, seed).order(stages, most_bits, *weights)
+    weights, least_noise = ((1.0, 0.01), 0.005) if by_fill else ((0.0, 1.0), 0.01)
+    noise = 0.0 if seed is None else least_noise + seed % 3
+    order: Ints = Greedy(model, stop, seed or 0).order(stages, most_bits, *weights, noise)
     return order
 
 
@@ -132,6 +138,8 @@ def _candidates(model: FlatModel, stages: Ints | None, most_bits: float, stop: S
         return by_stage(order)
 
     yield by_stage(sweep)
+    if stages is not None and model.variable_count > _MANY_VARIABLES:  # Stages break up the sweep.
+        yield completed(greedy_order(model, most_bits, stages=stages, seed=None, stop=stop))
     yield completed(greedy_order(model, most_bits, by_fill=False, stages=stages, stop=stop))
     seed = 0
     while True:

@@ -6,7 +6,9 @@ from oracle import Case, grid_case, random_case
 from mapsolve.elimination.buckets import Elimination, StoppedError
 from mapsolve.elimination.minibuckets import MiniBuckets
 from mapsolve.kernels.base import Stop
+from mapsolve.model.flat import FlatModel
 from mapsolve.model.limits import MemoryLimit
+from mapsolve.structure.copies import split
 from mapsolve.structure.orders import Plan, best_plan
 
 NOTHING = np.empty(0, np.int64)
@@ -77,3 +79,29 @@ def test_tightening_closes_much_of_the_gap():
     buckets = MiniBuckets(plan, np.zeros(100, bool), 3000, MemoryLimit(), Stop())
     assert buckets.plan.work <= 3000
     assert 0.7 * (buckets.run().log_value - exact) > buckets.tighten(20) - exact > 0
+
+
+def test_a_shuffled_tree_on_large_pages_agrees_with_its_levels():
+    """Every variable has two children, so NumPy can maximise a whole level at a time."""
+    rng, depth = np.random.default_rng(0), 19
+    children = np.arange(1, 2 ** (depth + 1) - 1)
+    tables, best = rng.normal(size=(len(children), 2, 2)), np.zeros((2**depth, 2))
+    for level in range(depth, 0, -1):
+        sent = (tables[2**level - 2 : 2 ** (level + 1) - 2] + best[:, None, :]).max(axis=2)
+        best = sent[::2] + sent[1::2]
+    edges = rng.permutation(len(children) + 1)[np.column_stack([(children - 1) // 2, children])]
+    flat = FlatModel.of_blocks(np.full(len(children) + 1, 2), [edges], [tables])
+    elimination = Elimination(best_plan(flat))
+    assert elimination.log_value == pytest.approx(best.max(), rel=1e-12)
+    assert flat.score(elimination.undo(NOTHING)) == pytest.approx(best.max(), rel=1e-12)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_copies_keep_every_bucket_within_the_limit(seed):
+    flat = random_case(seed, variables=25, density=2).model.flat
+    order = np.random.default_rng(seed).permutation(flat.variable_count)
+    most_entries = max(20, np.diff(flat.table_start).max())
+    copies, origin = split(flat, order, np.log2(most_entries))
+    assert (origin[copies.scope_vars] == flat.scope_vars).all()
+    assert (Plan(copies, np.arange(len(origin))).message_sizes * copies.sizes <= most_entries).all()
+    assert (split(flat, order, 1000)[1] == order).all()

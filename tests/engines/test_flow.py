@@ -57,9 +57,11 @@ def test_other_models_are_declined(case):
     assert tracker.states is None
 
 
-@pytest.mark.parametrize("strength", [3, 12, 60])
-def test_a_grid_with_huge_seeds_agrees_with_scipy(strength):
-    rng, side = np.random.default_rng(strength), 40
+@pytest.mark.parametrize(
+    ("strength", "side"), [(3, 40), (12, 40), (60, 40), (12, 200)]
+)  # The last takes several batches.
+def test_a_grid_with_huge_seeds_agrees_with_scipy(strength, side):
+    rng = np.random.default_rng(strength)
     model = mapsolve.FactorGraph()
     pixels = model.add_variables(side * side, 2)
     grid = pixels.reshape(side, side)

@@ -113,6 +113,7 @@ def test_axes_follow_the_scope_as_written():
         (lambda m: m.add_factors([0, 1], [1, 1]), "shape"),
         (lambda m: m.add_factors([[0], [1, 2]], [1, 1]), "add_factors"),
         (lambda m: m.add_factors([[4]], [1, 1]), "no variable named 4"),
+        (lambda m: m.add_factors([[0], [-(10**12)]], [1, 1]), "no variable named -1000000000000"),
         (lambda m: m.add_factors([[0.5]], [1, 1]), "no variable named 0.5"),
         (lambda m: m.add_factors([[0, 1], [2, 2]], np.ones((2, 2))), "twice in scope 1"),
         (lambda m: m.add_factors(EDGES, np.ones((2, 2, 2))), "do not fit"),

@@ -5,6 +5,7 @@ from distributions import chain_model
 from oracle import grid_case, random_case
 
 from mapsolve import generate
+from mapsolve.kernels.ordering import Leaves
 from mapsolve.model.flat import FlatModel
 from mapsolve.structure.orders import Plan, best_plan, components, greedy_order, sweep_order
 
@@ -67,3 +68,30 @@ def test_a_forest_is_eliminated_within_its_factors():
     assert sorted(order) == list(range(9))
     assert Plan(model, order).width == 2
     assert len(greedy_order(model, 2)) < 9
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_leaves_go_first_however_a_forest_is_numbered(seed):
+    rng = np.random.default_rng(seed)
+    parents = rng.integers(np.maximum(np.arange(1, 300) - 3**seed, 0), np.arange(1, 300))
+    edges = rng.permutation(310)[np.column_stack([parents, np.arange(1, 300)])]
+    scopes = [*rng.permutation(edges)[10:].tolist(), [0], [5], []]
+    model = FlatModel.of_tables(np.full(310, 2), scopes, [np.zeros(2 ** len(scope)) for scope in scopes])
+    order = Leaves(model).order()
+    assert sorted(order) == list(range(310))
+    assert Plan(model, order).width == 1
+
+
+def test_what_is_not_a_leaf_goes_last_to_first():
+    scopes = [[0, 1], [1, 2], [2, 3], [3, 4], [4, 2], [4, 5, 6], [7, 8], [8, 7]]
+    model = FlatModel.of_tables(np.full(9, 2), scopes, [np.zeros(2 ** len(scope)) for scope in scopes])
+    assert Leaves(model).order().tolist() == [0, 1, 8, 7, 6, 5, 4, 3, 2]
+
+
+def test_an_order_in_stages_costs_as_much_per_variable_on_a_longer_strip():
+    def work_per_row(rows):
+        stages = np.zeros(6 * rows, np.int64)
+        stages[::rows] = 1
+        return best_plan(generate.grid(rows, 6).flat, stages).work / rows
+
+    assert work_per_row(2000) < 1.1 * work_per_row(500)
