@@ -37,7 +37,10 @@ class Network(ModelKernel):
         self.tuple_value = self.floats(dual.tuple_value)
         self.tuple_entry, self.tuple_index = self.small_ints(dual.tuple_entry), self.small_ints(dual.tuple_index)
         self.totals = self.new_floats(dual.most_tuples)
-        self.marginal, self.live_columns = self.new_floats(dual.largest_node), self.new_small_ints(dual.largest_node)
+        self.marginal, self.live_columns = (
+            self.new_floats(4 * dual.largest_node),
+            self.new_small_ints(dual.largest_node),
+        )
 
     @cfunc
     @nogil
@@ -136,12 +139,8 @@ def max_marginal(self: Network, factor: i64, link: i64) -> cython.void:
     size: i64 = self.node_start[node + 1] - self.node_start[node]
     if self.kinds[factor] == TUPLES:
         count = cython.cast(i64, self.state[self.block_start[factor] + 1])
-        states, totals = column_of(self, factor, link), self.totals
-        for state in range(size):
-            marginal[state] = -INFINITY
-        for row in range(count):
-            marginal[states[row]] = max(marginal[states[row]], totals[row])
-        self.work += 10 + 1.5 * count + 2 * size
+        maximise_tuples(marginal, size, self.totals, column_of(self, factor, link), count)
+        self.work += 25 + count + 2 * size
         return
     first = self.link_start[factor]
     other: i64 = 2 * first + 1 - link
@@ -165,6 +164,24 @@ def max_marginal(self: Network, factor: i64, link: i64) -> cython.void:
         self.work += 0.5 * maximise_rows(marginal, table, own, size, theirs, their_size, self.live_columns)
     else:
         self.work += 0.3 * maximise_columns(marginal, table, theirs, their_size, own, size)
+
+
+@cfunc
+@nogil
+@exceptval(check=False)
+def maximise_tuples(out: p_double, size: i64, totals: p_double, states: p_int, count: i64) -> cython.void:
+    """Long lists fill four copies of `out` in turn, so that no update waits for the one before it."""
+    quarters: i64 = count >> 2 if count > 8 * size else 0
+    for state in range(4 * size if quarters else size):
+        out[state] = -INFINITY
+    for quarter in range(quarters):
+        for lane in range(4):
+            place = out + lane * size + states[4 * quarter + lane]
+            place[0] = max(place[0], totals[4 * quarter + lane])
+    for row in range(4 * quarters, count):
+        out[states[row]] = max(out[states[row]], totals[row])
+    for state in range(size if quarters else 0):
+        out[state] = max(out[state], out[size + state], out[2 * size + state], out[3 * size + state])
 
 
 @cfunc

@@ -30,7 +30,6 @@ class Redistribution(Network):
         Network.__init__(self, dual, stop)
         self.leading_nodes = self.variable_count if dual.direct else self.node_count
         self.urgency, self.takers = self.new_floats(dual.most_links), self.new_ints(dual.most_links)
-        self.given = self.new_floats(dual.largest_node)
 
     @cfunc
     @nogil
@@ -228,19 +227,16 @@ def drop_tuples(self: Redistribution, factor: i64, floor: float) -> cython.void:
 @exceptval(check=False)
 def pass_on(self: Redistribution, factor: i64, previous: i64, link: i64) -> i64:
     """Take what the previous link, if any, has just given out of `totals`; fill `marginal` for this one; return it."""
-    if previous < 0:
-        self.fill_marginal(link)
-        return link
-    self.given, self.marginal = self.marginal, self.given
-    given_to, given = self.column(previous), self.given
-    states, totals, marginal = self.column(link), self.totals, self.marginal
-    count = cython.cast(i64, self.state[self.block_start[factor] + 1])
-    for state in range(size_of(self, link)):
-        marginal[state] = -INFINITY
-    for row in range(count):
-        total = totals[row] - given[given_to[row]]
-        totals[row], marginal[states[row]] = total, max(marginal[states[row]], total)
-    self.work += 10 + count + 2 * size_of(self, link)
+    if previous >= 0:
+        given, totals, given_to = self.marginal, self.totals, self.column(previous)
+        gave: bint = False
+        for state in range(size_of(self, previous)):
+            gave |= -INFINITY < given[state] < 0
+        count: i64 = cython.cast(i64, self.state[self.block_start[factor] + 1]) if gave else 0
+        for row in range(count):
+            totals[row] -= given[given_to[row]]
+        self.work += 0.5 * count
+    self.fill_marginal(link)
     return link
 
 
