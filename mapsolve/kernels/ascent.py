@@ -291,9 +291,8 @@ class Ascent(Redistribution):
                 for row in range(count):
                     self.totals[row] += share * self.state[self.node_start[node] + states[row]]
         for row in range(count):
-            out[self.tuple_entry[self.tuple_start[factor] + row]] = (
-                self.totals[row] - self.state[self.block_start[factor]]
-            )
+            residual = self.totals[row] - self.state[self.block_start[factor]]
+            out[self.tuple_entry[self.tuple_start[factor] + row]] = min(0.0, residual)
 
     @cfunc
     @nogil
@@ -305,6 +304,5 @@ class Ascent(Redistribution):
         row_shift, column_shift = self.state + self.shift_start[first], self.state + self.shift_start[first + 1]
         for row in range(self.size(self.link_node[first])):
             for column in range(columns):
-                out[row * columns + column] = (
-                    table[row * columns + column] + row_shift[row] + column_shift[column] - top
-                )
+                residual = table[row * columns + column] + row_shift[row] + column_shift[column] - top
+                out[row * columns + column] = min(0.0, residual)
