@@ -22,6 +22,9 @@ MODELS = {
     "Attractive grid, 300x300": partial(generate.grid, 300, kind="attractive"),
     "Potts, 50x50, 5 states": partial(generate.potts, 50, states=5),
     "Bayesian network, 100 variables": partial(generate.bayesian_network, 100, 3),
+    "Ternary factors, 100 variables": partial(generate.higher_order, 100, 250, seed=3),
+    "Random graph, 120 variables, 3 states": partial(generate.random_graph, 120, 5, states=3, seed=3),
+    "Complete, 60 spins": partial(generate.complete, 60, field=0.1),
     "Chain, 100,000 variables": partial(generate.chain, 100_000, states=4),
 }
 
@@ -45,6 +48,9 @@ def report(name, model, evidence, path):
 
 def main(folder):
     proof, model_path = os.path.join(folder, "proof.cert"), os.path.join(folder, "model.uai")
+    warm_up = MODELS["Bayesian network, 100 variables"]()  # So that no row pays for loading the package.
+    mapsolve.write_certificate(mapsolve.solve(warm_up, certificate=True).certificate, proof)
+    mapsolve.verify(warm_up, proof)
     print_row(["Model", "Verified", "Plain solve", "With a certificate", "Checking", "File"])
     print_row(["---"] * 6)
     for path in sys.argv[1:]:

@@ -10,12 +10,12 @@ from contextlib import suppress
 import numpy as np
 import pytest
 from oracle import complete_case
+from proofs import hobble
 
 import mapsolve
 from mapsolve.formats.certificates import write_certificate
 from mapsolve.formats.evidence_rows import read_evidence_rows
 from mapsolve.formats.files import Carried
-from mapsolve.strategy import certified
 
 CASES = int(os.environ.get("MAPSOLVE_FUZZ_CASES", "300"))
 
@@ -129,10 +129,10 @@ def mutated_archive(data, rng):
     return archive.getvalue()
 
 
-def test_the_checker_survives_mutated_certificates_and_vouches_for_nothing_false(tmp_path, monkeypatch):
-    for name in "_CHEAP_WORK", "_MOST_WORK", "_BUCKET_BITS":  # So that a small model needs many kinds of step.
-        monkeypatch.setattr(certified, name, 1)
-    case, rejected = complete_case(1, 2), 0
+@pytest.mark.parametrize(("states", "options"), [(2, {}), (3, {"search": True}), (2, {"semidefinite": True})])
+def test_mutated_certificates_vouch_for_nothing_false(tmp_path, monkeypatch, states, options):
+    hobble(monkeypatch, **options)
+    case, rejected = complete_case(1, states), 0
     write_certificate(mapsolve.solve(case.model, certificate=True, threads=1).certificate, tmp_path / "proof")
     data, best = (tmp_path / "proof").read_bytes(), case.optimum()
     for seed in range(CASES):

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mapsolve.certificate.layout import Layout, ProofError, demand, demand_indices
+from mapsolve.certificate.search import MiniBuckets
+from mapsolve.certificate.semidefinite import semidefinite_bound
 from mapsolve.certificate.tables import Tables, sum_above
 from mapsolve.model.certificate import INTEGER_ARRAYS, Certificate, Step
 from mapsolve.model.flat import FlatModel, Ints, gather_runs
@@ -47,6 +49,10 @@ class Branch(NamedTuple):
     def bound(self) -> float:
         return min(self.cap, max(self.pruned, self.tables.bound))
 
+    def capped(self, *terms: float) -> Branch:
+        """The same branch, once the sum of these terms is known to bound what its tables cover."""
+        return self._replace(cap=min(self.cap, max(self.pruned, sum_above(terms))))
+
 
 class Replay:
     """Invariant: every assignment that fits the evidence lies in an `open` branch or scores `closed` at most.
@@ -72,7 +78,8 @@ class Replay:
     def bound(self) -> float:
         return max([self.closed, *(branch.bound for branch in self.open)])
 
-    def apply(self, step: Step) -> None:
+    def apply(self, step: Step, buckets: MiniBuckets | None = None) -> None:
+        """Whoever has built the mini-buckets of a search from these tables may pass them, to save building them."""
         demand(self.open, "it comes after the last leaf")
         demand(len(step.integers) == INTEGER_ARRAYS.get(step.kind), "it is of no known kind")
         branch = self.open[-1]._replace(cap=self.open[-1].bound)
@@ -93,9 +100,13 @@ class Replay:
                 successors = [branch._replace(tables=tables.shifted(step.numbers, *arrays))]
             case "eliminate":
                 successors = [branch._replace(tables=tables.eliminated(*arrays))]
+            case "search":
+                buckets = buckets or MiniBuckets(tables, arrays[0], arrays[1])
+                successors = [branch.capped(*tables.constants, buckets.search(step.numbers, *arrays[2:]))]
+            case "semidefinite":
+                successors = [branch.capped(*tables.constants, semidefinite_bound(tables, step.numbers, *arrays))]
             case _:  # Penalties raise the values of assignments, so later steps go on without them.
-                penalised = branch._replace(tables=tables.penalised(step.numbers, *arrays))
-                successors = [branch._replace(cap=penalised.bound)]
+                successors = [branch.capped(tables.penalised(step.numbers, *arrays).bound)]
         self.open[-1:] = successors
 
 
@@ -140,8 +151,8 @@ def check(
         reason = f"{place}: {error}"
     value, bound = (figure if figure > floor else -math.inf for figure in (math.fsum(entries), replay.bound))
     # Claims were computed in plain floating point, so they may be off by the rounding of sums of this size.
-    sizes = [*entries, ceiling, replay.bound]
-    noise = ROUNDING * math.fsum(abs(size) for size in sizes if size > -math.inf)
+    sizes = np.abs([*entries, ceiling, replay.bound])
+    noise = ROUNDING * float(sizes.sum(where=sizes < np.inf))
     if not reason and not value >= certificate.log_value - noise:
         reason = f"the assignment has the log value {value!r}, and not {certificate.log_value!r} as claimed"
     if not reason and not bound <= certificate.upper_bound + noise:

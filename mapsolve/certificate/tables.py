@@ -13,10 +13,11 @@ from functools import cached_property
 
 import numpy as np
 
-from mapsolve.certificate.layout import Layout, demand, demand_indices, demand_runs, reserve
+from mapsolve.certificate.clusters import Table, summed
+from mapsolve.certificate.layout import Layout, demand, demand_indices, demand_runs
 from mapsolve.model.flat import Floats, Ints, Mask, gather_runs, starts_of
 
-_LARGEST_NUMBER = 1e200  # No sum of such numbers overflows.
+LARGEST_NUMBER = 1e200  # No sum of such numbers overflows.
 
 
 def sum_above(terms: Iterable[float]) -> float:
@@ -26,7 +27,7 @@ def sum_above(terms: Iterable[float]) -> float:
     return math.nextafter(total, math.inf) if math.isfinite(total) and math.fsum([*terms, -total]) > 0 else total
 
 
-def _allowance(term_count: int) -> float:
+def allowance(term_count: int) -> float:
     return (term_count + 3) * 2.0**-52
 
 
@@ -67,7 +68,7 @@ class Tables:
         tops = np.maximum.reduceat(values, layout.start[:-1])
         if (tops == -np.inf).any():
             return self._emptied()
-        values = (values - np.repeat(tops, layout.lengths)) * (1 - _allowance(0))
+        values = (values - np.repeat(tops, layout.lengths)) * (1 - allowance(0))
         if not (kept := layout.arities > 0).all():
             values = values[np.repeat(kept, layout.lengths)]
             layout = Layout(layout.sizes, starts_of(layout.arities[kept]), layout.variables, layout.memory)
@@ -96,7 +97,7 @@ class Tables:
         entries, cells = layout.align(layout.owners, states, layout.variables, slot_start[:-1])
         best = np.full(slot_start[-1], -np.inf)
         np.maximum.at(best, cells, self.values[entries])
-        totals = _sums(slot_states, best, states.start[-1]) * (1 - _allowance(_most_repeats(layout.variables)))
+        totals = _sums(slot_states, best, states.start[-1]) * (1 - allowance(_most_repeats(layout.variables)))
         return replace(self, values=np.where(self.values > -margin, self.values, -np.inf)).restricted(totals > -margin)
 
     def merged(self, scope_start: Ints, variables: Ints, hosts: Ints) -> Tables:
@@ -106,7 +107,7 @@ class Tables:
         demand_indices(hosts, new.count, "host")
         entries, cells = new.align(hosts, old, np.arange(old.count), old.start[:-1])
         sums = _sums(entries, self.values[cells], new.start[-1])
-        return self._becoming(new, sums * (1 - _allowance(_most_repeats(hosts))))
+        return self._becoming(new, sums * (1 - allowance(_most_repeats(hosts))))
 
     def shifted(self, amounts: Floats, scope_start: Ints, variables: Ints, tables: Ints, separators: Ints) -> Tables:
         """Append tables of zeros as separators. Each link moves its amounts from a separator to a table."""
@@ -115,10 +116,10 @@ class Tables:
         demand_indices(tables, old.count, "table")
         demand_indices(separators, new.count, "separator")
         demand(len(amounts) == new.lengths[separators].sum(), "it needs an amount for each entry of each link")
-        demand((np.abs(amounts) <= _LARGEST_NUMBER).all(), "an amount is not a finite number below 1e200")
+        demand((np.abs(amounts) <= LARGEST_NUMBER).all(), "an amount is not a finite number below 1e200")
         link_start, targets = gather_runs(new.start, separators)
         entries, cells = old.align(tables, new, separators, link_start[:-1])
-        share = _allowance(max(_most_repeats(tables), _most_repeats(separators)))
+        share = allowance(max(_most_repeats(tables), _most_repeats(separators)))
         excess = share * np.abs(amounts)
         given = self.values * (1 - share) + _sums(entries, (excess + amounts)[cells], len(self.values))
         values = np.concatenate([given, _sums(targets, excess - amounts, new.start[-1])])
@@ -136,7 +137,7 @@ class Tables:
         demand(len(parities) == len(tables) and len(weights) == len(starts) - 1, "its arrays differ in length")
         demand_indices(tables, layout.count, "table")
         demand_indices(parities, 2, "parity")
-        demand(((weights >= 0) & (weights <= _LARGEST_NUMBER)).all(), "a weight is not a number from 0 to 1e200")
+        demand(((weights >= 0) & (weights <= LARGEST_NUMBER)).all(), "a weight is not a number from 0 to 1e200")
         demand((np.add.reduceat(parities, starts[:-1]) % 2).all(), "an inequality asks for an even total")
         runs = np.repeat(np.arange(len(weights)), np.diff(starts))
         variables = layout.variables[gather_runs(layout.scope_start, tables)[1]]
@@ -146,52 +147,46 @@ class Tables:
         charges = _sums(2 * tables + parities, weights[runs], 2 * layout.count)
         owners = np.repeat(np.arange(layout.count), layout.lengths)
         odd = np.bitwise_count(np.arange(len(owners)) - layout.start[owners]) % 2
-        values = (self.values - charges[2 * owners + odd]) * (1 - _allowance(_most_repeats(tables)))
+        values = (self.values - charges[2 * owners + odd]) * (1 - allowance(_most_repeats(tables)))
         granted = np.repeat(weights, np.diff(starts) - 1).tolist()
         return replace(self, constants=(*self.constants, *granted))._becoming(layout, values)
 
-    def eliminated(self, order: Ints) -> Tables:
-        """Maximise variables out in turn. The tables that mention none come first, then the messages that are left."""
+    def in_buckets(self, order: Ints) -> tuple[Ints, dict[int, Table]]:
+        """Each variable's rank, and by their numbers the tables that have a variable of the order."""
         layout, last = self.layout, len(order)
         demand_indices(order, len(layout.sizes), "variable")
         demand(_most_repeats(order) <= 1, "it names a variable twice")
         ranks = np.arange(len(layout.sizes)) + last
         ranks[order] = np.arange(last)
-        first_ranks = np.minimum.reduceat(ranks[layout.variables], layout.scope_start[:-1])
-        buckets: list[list[tuple[list[int], Floats]]] = [[] for _ in range(last + 1)]
-        for table in np.flatnonzero(first_ranks < last).tolist():
-            scope = layout.variables[layout.scope_start[table] : layout.scope_start[table + 1]]
-            entries = self.values[layout.start[table] : layout.start[table + 1]].reshape(layout.sizes[scope])
-            buckets[first_ranks[table]].append(
-                (sorted(ranks[scope].tolist()), entries.transpose(ranks[scope].argsort()))
-            )
-        variable_of, held = ranks.argsort(), 0
-        size_of = dict(zip(ranks.tolist(), layout.sizes.tolist(), strict=True))
+        scopes, found = ranks[layout.variables], {}
+        for table in np.flatnonzero(np.minimum.reduceat(scopes, layout.scope_start[:-1]) < last).tolist():
+            slots = slice(layout.scope_start[table], layout.scope_start[table + 1])
+            entries = self.values[layout.start[table] : layout.start[table + 1]]
+            entries = entries.reshape(layout.sizes[layout.variables[slots]]).transpose(scopes[slots].argsort())
+            found[table] = Table(sorted(scopes[slots].tolist()), entries)
+        return ranks, found
+
+    def eliminated(self, order: Ints) -> Tables:
+        """Maximise variables out in turn. The tables that mention none come first, then the messages that are left."""
+        layout, last, held = self.layout, len(order), 0
+        ranks, taken = self.in_buckets(order)
+        buckets: list[list[Table]] = [[] for _ in range(last + 1)]
+        for table in taken.values():
+            buckets[table.scope[0]].append(table)
         for bucket in filter(None, buckets[:last]):
-            cluster = sorted({rank for members, _ in bucket for rank in members})
-            reserve(layout.memory, (held + 3 * math.prod(float(size_of[rank]) for rank in cluster)) / 8)
-            message = _maximise_first(bucket, cluster, size_of)
-            buckets[min([*cluster[1:2], last])].append((cluster[1:], message))
-            held = max(0, held + message.size - sum(entries.size for _, entries in bucket))
+            total = summed(bucket, layout.memory, held)
+            message = Table(total.scope[1:], total.entries.max(axis=0) * (1 - allowance(len(bucket))))
+            buckets[min([*message.scope[:1], last])].append(message)
+            held = max(0, held + message.entries.size - sum(entries.size for _, entries in bucket))
             bucket.clear()
-        kept, sizes = first_ranks >= last, np.where(ranks < last, 1, layout.sizes)
-        arities = [*layout.arities[kept].tolist(), *(len(members) for members, _ in buckets[last])]
-        left = np.array([rank for members, _ in buckets[last] for rank in members], np.int64)
-        variables = np.concatenate(
-            [layout.variables[kept[layout.owners]], variable_of[np.sort(ranks).searchsorted(left)]]
-        )
+        kept, sizes = np.ones(layout.count, bool), np.where(ranks < last, 1, layout.sizes)
+        kept[list(taken)] = False
+        arities = [*layout.arities[kept].tolist(), *(len(scope) for scope, _ in buckets[last])]
+        left = np.array([rank for scope, _ in buckets[last] for rank in scope], np.int64)
+        variables = np.concatenate([layout.variables[kept[layout.owners]], left - last])
         values = [self.values[np.repeat(kept, layout.lengths)], *(entries for _, entries in buckets[last])]
         new = Layout(sizes, starts_of(np.array(arities, np.int64)), variables, layout.memory)
         return self._becoming(new, np.concatenate(values, axis=None))
-
-
-def _maximise_first(bucket: list[tuple[list[int], Floats]], cluster: list[int], size_of: dict[int, int]) -> Floats:
-    """The maximum of the tables' sum over the cluster's first variable. Scopes are in the cluster's order."""
-    total = np.zeros(())
-    for members, entries in sorted(bucket, key=lambda table: table[1].size):
-        total = total + entries.reshape([size_of[rank] if rank in members else 1 for rank in cluster])
-    message: Floats = total.max(axis=0) * (1 - _allowance(len(bucket)))
-    return message
 
 
 def _spread_zeros(values: Floats, entries: Ints, cells: Ints, targets: Ints) -> None:

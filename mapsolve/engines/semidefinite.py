@@ -27,11 +27,13 @@ def _is_positive_definite(matrix: Floats) -> bool:
     return True
 
 
-def semidefinite_search(tree: Tree, form: SpinForm, seed: int) -> Steps:
+def semidefinite_search(
+    tree: Tree, form: SpinForm, seed: int, diagonals: dict[tuple[int, ...], Floats] | None = None
+) -> Steps:
     """One thread's share of the tree. A decision is 2 * variable + state.
 
     With a last spin held at 1 to carry the fields, the value is constant + s . C s / 2. For any y with
-    diag(y) - C positive semidefinite, that is at most constant + sum(y) / 2.
+    diag(y) - C positive semidefinite, that is at most constant + sum(y) / 2. `diagonals` collects each node's y / 2.
     """
     problem, count = tree.problem, len(form.fields)
     rng = np.random.default_rng(seed)
@@ -56,7 +58,7 @@ def semidefinite_search(tree: Tree, form: SpinForm, seed: int) -> Steps:
         matrix[-1] = matrix[:, -1] = pulls[free]
         matrix[-1, -1] = 0
         mixing, size, cutoff = Mixing(matrix, vectors), len(free), problem.cutoff
-        work = 100_000 + 10.0 * size**2
+        work, closed = 100_000 + 10.0 * size**2, False
         for burst in range(_MOST_BURSTS):
             lengths = mixing.mix(_SWEEPS if len(decisions) else 10 * _SWEEPS)
             work += 3 * _SWEEPS * size**2
@@ -64,12 +66,16 @@ def semidefinite_search(tree: Tree, form: SpinForm, seed: int) -> Steps:
             if spare > 0:
                 work += size**3 / 30 + 10 * size**2
                 if _is_positive_definite(np.diag(lengths + spare / size) - matrix):
-                    all_vectors[free] = vectors
-                    tree.close(cutoff)
-                    return [], work
+                    lengths, closed = lengths + spare / size, True
+                    break
             elif burst:
                 break
         all_vectors[free] = vectors
+        if diagonals is not None:
+            diagonals[tuple(decisions.tolist())] = scale / 2 * lengths
+        if closed:
+            tree.close(cutoff)
+            return [], work
         leaning = np.zeros(count + 1)
         leaning[free] = vectors @ vectors[-1]
         problem.offer((spins + leaning < 0)[:count].astype(np.int64))

@@ -14,8 +14,9 @@ from mapsolve.model.certificate import INTEGER_ARRAYS, Certificate, Step
 from mapsolve.model.errors import InputError
 from mapsolve.model.limits import MemoryLimit
 
-VERSION = 1
+VERSION = 2  # Version 1 has the same members, and lacks the last two kinds of step.
 
+_READABLE = range(1, VERSION + 1)
 _KINDS = list(INTEGER_ARRAYS)
 _INTEGER_MEMBERS = "states", "kinds", "integer_counts", "integers", "number_counts"
 _MEMBERS = dict.fromkeys(_INTEGER_MEMBERS, np.int64) | dict.fromkeys(["claims", "numbers"], np.float64)
@@ -55,13 +56,13 @@ def _read_members(data: bytes, name: str) -> dict[str, Any]:
         archive = np.lib.npyio.NpzFile(io.BytesIO(data), allow_pickle=False)
         unpacked = sum(member.file_size for member in ZipFile(io.BytesIO(data)).infolist())
         version = archive["mapsolve_certificate"].item()
-        if version == VERSION and MemoryLimit().allows(unpacked):
+        if version in _READABLE and MemoryLimit().allows(unpacked):
             return {member: archive[member] for member in _MEMBERS}
     except Exception as error:  # The zip and array readers have many errors of their own.
         raise InputError(f"{name}: not a mapsolve certificate, or a truncated or damaged one ({error})") from None
-    if version == VERSION:
+    if version in _READABLE:
         MemoryLimit().require(unpacked, f"reading {name}", "use a larger machine")
-    raise InputError(f"{name}: the certificate has version {version!r}, and this mapsolve reads version {VERSION}")
+    raise InputError(f"{name}: the certificate has version {version!r}, and this mapsolve reads up to {VERSION}")
 
 
 def _unpack(members: dict[str, Any]) -> Certificate:

@@ -10,7 +10,17 @@ import numpy as np
 from mapsolve.model.flat import Floats, Ints
 
 # How many arrays of integers each kind of step has. A file numbers the kinds in this order.
-INTEGER_ARRAYS = {"leaf": 0, "branch": 1, "prune": 0, "merge": 3, "shift": 4, "eliminate": 1, "parity": 3}
+INTEGER_ARRAYS = {
+    "leaf": 0,
+    "branch": 1,
+    "prune": 0,
+    "merge": 3,
+    "shift": 4,
+    "eliminate": 1,
+    "parity": 3,
+    "search": 4,
+    "semidefinite": 1,
+}
 
 
 class Step(NamedTuple):

@@ -87,6 +87,10 @@ def _degree(model: FlatModel) -> float:
     return 2 * np.count_nonzero(model.arities == 2) / model.variable_count
 
 
+def is_dense(model: FlatModel) -> bool:
+    return _degree(model) > _DENSE_DEGREE and model.variable_count <= _MOST_DENSE_SPINS
+
+
 def is_sparse(model: FlatModel) -> bool:
     return _degree(model) < _SPARSE_DEGREE
 
@@ -117,7 +121,7 @@ def _add_quadratic_engines(scheduler: Scheduler, problem: Problem) -> None:
     model = problem.model
     form = spin_form(model)
     trust = 0.05 if model.ranges.has_zeros else 1.0  # A penalty in place of a zero weakens both relaxations.
-    if _degree(model) > _DENSE_DEGREE and model.variable_count <= _MOST_DENSE_SPINS:
+    if is_dense(model):
         tree = Tree(problem, problem.bound)
         for thread in range(scheduler.threads):
             scheduler.add(semidefinite_search(tree, form, problem.limits.seed + thread), problem, 10 * trust, 6 * trust)

@@ -2,30 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mapsolve.certificate.tables import Tables
-from mapsolve.kernels.binary import BinaryCut
 from mapsolve.kernels.restriction import Restriction
 from mapsolve.model.certificate import Step
 from mapsolve.model.flat import FlatModel, Floats, Ints, gather_runs, starts_of
-from mapsolve.relaxation.cut_program import CutProgram
-from mapsolve.relaxation.dual import Dual
+
+if TYPE_CHECKING:
+    from mapsolve.kernels.binary import BinaryCut
+    from mapsolve.relaxation.cut_program import CutProgram
+    from mapsolve.relaxation.dual import Dual
 
 
 class View:
     """A proof's tables as a `model` for the engines: the same tables, over the `variables` that are not settled."""
 
     def __init__(self, tables: Tables) -> None:
-        layout = tables.layout
+        self.tables, layout = tables, tables.layout
         self.variables = np.flatnonzero(layout.sizes > 1)
         arrays = layout.scope_start, layout.variables, np.arange(layout.count), layout.start, tables.values
         self.model = FlatModel(layout.sizes, *arrays).over(self.variables)
 
     def elimination(self, order: Ints) -> Step:
         return Step("eliminate", (self.variables[order],))
+
+    def branching(self) -> Step:
+        """On the variable in the most table entries, as fixing it does most for elimination."""
+        model = self.model
+        weights = np.bincount(model.scope_vars, np.repeat(np.diff(model.table_start), model.arities))
+        return Step("branch", (np.array([self.variables[weights.argmax()], 0]),))
 
     def nesting(self, clusters: Sequence[Sequence[int]] = ()) -> Step | None:
         """Add clusters, given in the proof's variables, and merge each table into one that covers it, if any does."""
@@ -89,3 +98,22 @@ class View:
             np.concatenate([separators, model.scope_vars[model.scope_start[unary]]]),
         )
         return Step("shift", (scope_start, self.variables[variables], *links), np.where(np.isinf(amounts), 0, amounts))
+
+
+def semidefinite_tree(diagonals: Mapping[tuple[int, ...], Floats], count: int) -> Step:
+    """From what `semidefinite_search` collects on `count` variables. A node is split if both children were reached."""
+    splits = {path[:-1]: path[-1] >> 1 for path in diagonals if path and (*path[:-1], path[-1] ^ 1) in diagonals}
+    paths: list[tuple[int, ...]] = [()]
+    tree, leaves = [], []
+    while paths:
+        path = paths.pop()
+        if len(path) == count - 1:  # The search scores whole assignments directly, and any diagonal suits those.
+            tree += [sum(range(count)) - sum(decision >> 1 for decision in path), -1, -1]
+            leaves.append(np.zeros(2))
+        elif path in splits:
+            tree.append(splits[path])
+            paths += [(*path, 2 * splits[path] + state) for state in (1, 0)]
+        else:
+            tree.append(-1)
+            leaves.append(diagonals[path])
+    return Step("semidefinite", (np.array(tree),), np.concatenate(leaves))

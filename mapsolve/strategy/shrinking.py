@@ -17,14 +17,14 @@ from mapsolve.structure.orders import Plan, best_plan, components, greedy_order
 
 _CHEAP_WORK, _CHEAP_PASSES = 1e7, 8
 _DEARER_WORK = (1e9, 5e10)
-_CHEAP_BITS, _WIDE_BITS, _WIDE_ENTRIES = 8, (14, 12, 10), 100_000
+CHEAP_BITS, _WIDE_BITS, _WIDE_ENTRIES = 8, (14, 12, 10), 100_000
 _MOST_PARTS = 16  # More components are bundled, and split again once they have shrunk.
 
 
 def simplified(problem: Problem, bits: float | None = None) -> Problem:
     """The problem after presolve, which eliminates buckets of up to 2^`bits` entries and may well solve it."""
     chain = Chain(problem.model)
-    if not simplify(chain, bits or _CHEAP_BITS, problem.limits.stop):
+    if not simplify(chain, bits or CHEAP_BITS, problem.limits.stop):
         problem.tighten(-math.inf)
         return problem
     reduced = Reduced(problem, chain)

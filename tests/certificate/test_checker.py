@@ -8,14 +8,16 @@ from fractions import Fraction
 import numpy as np
 import pytest
 from oracle import Case, complete_case, random_case
+from proofs import hobble
 
 import mapsolve
-from mapsolve.model.certificate import Certificate, Step
-from mapsolve.strategy import certified
+from mapsolve.certificate import search
+from mapsolve.model.certificate import INTEGER_ARRAYS, Certificate, Step
 
 LEAF = Step("leaf")
 DIFFER = [[0.0, 1.0], [1.0, 0.0]]
 TRIANGLE = Case([2] * 3, [([0, 1], DIFFER), ([1, 2], DIFFER), ([2, 0], DIFFER)])
+SPLIT = [0, 2, 1, 2, 3, 3, 0]  # Groups for the triangle that part the two tables of variable 0.
 
 
 def step(kind, *integers, numbers=()):
@@ -37,12 +39,9 @@ def proofs():
     """Cases with certificates that use every kind of step."""
     found = []
     with pytest.MonkeyPatch.context() as patch:
-        for name in "_CHEAP_WORK", "_MOST_WORK":
-            patch.setattr(certified, name, 1)
-        patch.setattr(certified, "widest_bits", lambda model: None)
-        for seed in range(36):
-            patch.setattr(certified, "_CLUSTER_PATIENCE", 2 * (seed % 4 > 0))
-            patch.setattr(certified, "_BUCKET_BITS", 1 + seed % 5)
+        for seed in range(48):
+            late = seed >= 36
+            hobble(patch, bits=1 if late else 1 + seed % 5, clusters=2 * (seed % 4 > 0), search=late, semidefinite=late)
             case = [random_case(seed, density=3), complete_case(seed, 2), complete_case(seed, 3)][seed % 3]
             found.append((case, mapsolve.solve(case.model, case.evidence, certificate=True, threads=1).certificate))
     return found
@@ -68,7 +67,7 @@ def test_altered_and_dropped_steps_never_give_a_false_bound(proofs):
             verdict = mapsolve.verify(case.model, replace(certificate, steps=tuple(steps)), case.evidence)
             assert_true(verdict, case)
             rejected |= set() if verdict.valid else {kind}
-    assert rejected == {"leaf", "branch", "prune", "merge", "shift", "eliminate", "parity"}
+    assert rejected == set(INTEGER_ARRAYS)
 
 
 def test_other_models_and_evidence_never_give_a_false_bound(proofs):
@@ -117,6 +116,18 @@ def test_a_parity_inequality_closes_a_triangle():
         (step("eliminate", [0, 0]), "a variable twice"),
         (step("prune", numbers=[math.nan]), "one margin"),
         (step("branch", [0, 2]), "state that does not exist"),
+        (step("search", [0, 1, 2], SPLIT, [2, 1, 0], [3], numbers=[9]), "more nodes than its budget"),
+        (step("search", [0, 1, 2], SPLIT, [2, 0, 1], [99], numbers=[9]), "before one that it depends on"),
+        (step("search", [0, 1, 2], SPLIT, [2, 1, 0, 0], [99], numbers=[9]), "two turns"),
+        (step("search", [0, 1, 2], SPLIT, [3], [99], numbers=[9]), "rank that does not exist"),
+        (step("search", [0, 1, 2], SPLIT[:4], [2], [99], numbers=[9]), "group that does not exist"),
+        (step("search", [0, 1, 2], SPLIT, [2, 1, 0], [99], numbers=[math.nan]), "one margin"),
+        (step("semidefinite", [0, -1], numbers=[0] * 3), "lacks a leaf"),
+        (step("semidefinite", [-1, -1], numbers=[0] * 8), "after the last leaf"),
+        (step("semidefinite", [0, 0, -1, -1, -1], numbers=[0] * 9), "decided or does not exist"),
+        (step("semidefinite", [3, -1, -1], numbers=[0] * 8), "decided or does not exist"),
+        (step("semidefinite", [-1], numbers=[0] * 3), "too few diagonals"),
+        (step("semidefinite", [-1], numbers=[0, 0, 0, math.nan]), "not a finite number"),
         (step("guess"), "no known kind"),
     ],
 )
@@ -145,3 +156,85 @@ def test_a_huge_cluster_is_refused_before_it_is_allocated():
     case = Case([10] * 30, [([0], np.arange(10.0))])
     with pytest.raises(mapsolve.LimitError, match="checking the certificate would need"):
         verdict_of(case, step("merge", [0, 30], range(30), [0]), LEAF)
+
+
+def exact_optimum(case):
+    """In fractions, so that a bound one unit in the last place too low is caught."""
+    allowed = np.argwhere(case.joint() > -np.inf)
+    totals = (
+        sum(Fraction(float(np.asarray(table)[tuple(row[scope])])) for scope, table in case.factors) for row in allowed
+    )
+    return max(totals, default=-math.inf)
+
+
+def rescaled(case, rng):
+    scale = 10.0 ** rng.choice([0, 0, -320, -8, 9])
+    factors = [(scope, table * scale * 10.0 ** rng.integers(-3, 4)) for scope, table in case.factors]
+    return Case(case.sizes, factors, case.evidence), 1e4 * scale
+
+
+def test_any_search_is_true_and_a_whole_one_is_exact():
+    rng = np.random.default_rng(0)
+    for seed in range(200):
+        case, scale = rescaled(random_case(seed, variables=6, density=3), rng)
+        best, count = exact_optimum(case), len(case.sizes)
+        order, groups = rng.permutation(count), rng.integers(3, size=len(case.factors) + 3)
+        turns = np.arange(count)[::-1]
+        whole = verdict_of(case, step("search", order, groups, turns, [10**6], numbers=[math.inf]), LEAF)
+        assert whole.valid
+        assert whole.upper_bound >= best
+        assert whole.upper_bound == pytest.approx(float(best), abs=1e-11 * scale + 1e-320)
+        margin, kept = scale * 10 ** rng.uniform(-6, 0), rng.integers(1, count + 1)
+        part = step("search", order[:kept], groups, turns[-kept:][: rng.integers(kept + 1)], [10**6], numbers=[margin])
+        assert verdict_of(case, part, LEAF).upper_bound >= best
+
+
+def test_a_search_in_batches_of_one_misses_nothing(monkeypatch):
+    monkeypatch.setattr(search, "_BATCH", 1)
+    for seed in range(10):
+        case = complete_case(seed, 3, 5)
+        whole = step("search", range(5), np.arange(20) % 4, [4, 3, 2, 1, 0], [10**6], numbers=[50])
+        assert verdict_of(case, whole, LEAF).upper_bound == pytest.approx(case.optimum())
+
+
+def random_tree(spins, rng, chance):
+    if not spins or rng.random() > chance:
+        return [-1], len(spins) + 1
+    spin, *others = rng.permutation(spins).tolist()
+    (first, first_count), (second, second_count) = random_tree(others, rng, chance), random_tree(others, rng, chance)
+    return [spin, *first, *second], first_count + second_count
+
+
+def test_any_semidefinite_tree_is_true_and_a_whole_one_is_exact():
+    rng = np.random.default_rng(0)
+    for seed in range(200):
+        plain = complete_case(seed, 2, count := 1 + seed % 5)
+        factors = [(scope[:: rng.choice([1, -1])], table) for scope, table in plain.factors * 2]
+        factors += [([variable], rng.normal(size=2)) for variable in range(count)]
+        case, scale = rescaled(Case(plain.sizes, factors, {0: 1} if seed % 3 == 0 else {}), rng)
+        best, spins = exact_optimum(case), list(range(count - len(case.evidence)))
+        for chance in 0.6, 1:
+            tree, length = random_tree(spins, rng, chance)
+            diagonals = rng.normal(size=length) * scale * 10 ** rng.uniform(-6, 0) * (chance < 1)
+            verdict = verdict_of(case, step("semidefinite", tree, numbers=diagonals), LEAF)
+            assert verdict.valid
+            assert verdict.upper_bound >= best
+        assert verdict.upper_bound == pytest.approx(float(best), abs=1e-11 * scale + 1e-299)
+
+
+@pytest.mark.parametrize(
+    ("case", "cause"),
+    [
+        (complete_case(0, 3, 3), "not binary and pairwise"),
+        (Case([2] * 3, [([0, 1, 2], np.zeros((2, 2, 2)))]), "not binary and pairwise"),
+        (Case([2] * 3, [([0, 1], [[0, 1], [1, -math.inf]])]), "an entry is forbidden"),
+    ],
+)
+def test_semidefinite_bounds_need_a_quadratic_form(case, cause):
+    assert cause in verdict_of(case, step("semidefinite", [-1], numbers=[0] * 4), LEAF).reason
+
+
+def test_a_search_keeps_the_bound_of_what_was_pruned():
+    """Pruning leaves the triangle's tables no assignment at all, though the optimum is 2."""
+    whole = step("search", [0, 1, 2], SPLIT, [2, 1, 0], [99], numbers=[9])
+    assert verdict_of(TRIANGLE, step("prune", numbers=[0.5]), whole, LEAF).upper_bound == 2.5

@@ -19,7 +19,9 @@ def test_a_stored_certificate_verifies(path):
     verdict = mapsolve.verify(case.model, path, case.evidence)
     assert (verdict.valid, verdict.status) == (True, record["status"])
     # To the last bit: other rounding could prune other states, and so change the numbers that later steps use.
-    assert verdict.upper_bound == record["upper_bound"]
+    # Only a semidefinite bound, which changes no table, depends on the machine's linear algebra.
+    leeway = 1e-10 if path.stem == "semidefinite" else 0
+    assert verdict.upper_bound == pytest.approx(record["upper_bound"], rel=0, abs=leeway)
     assert verdict.log_value == pytest.approx(case.optimum())
 
 

@@ -18,7 +18,7 @@ def no_elimination(monkeypatch):
     monkeypatch.setattr(shrinking, "_CHEAP_WORK", 20)
     monkeypatch.setattr(shrinking, "_CHEAP_PASSES", 0)
     monkeypatch.setattr(shrinking, "_WIDE_BITS", (4,))
-    monkeypatch.setattr(shrinking, "_CHEAP_BITS", 2)
+    monkeypatch.setattr(shrinking, "CHEAP_BITS", 2)
     monkeypatch.setattr(scheduler, "_WORK_BEFORE_THREADS", 0)
 
 

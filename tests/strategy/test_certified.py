@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from binary_cases import binary_case
 from oracle import Case, complete_case, grid_case, random_case
+from proofs import hobble
 
 import mapsolve
-from mapsolve.strategy import certified
+from mapsolve.strategy import certified, proof_search, proof_survey, proof_tactics
 
 
 def solve_and_verify(case, **options):
@@ -26,9 +27,7 @@ def test_small_models_are_certified():
 
 @pytest.fixture
 def no_elimination(monkeypatch):
-    for name in "_CHEAP_WORK", "_MOST_WORK", "_BUCKET_BITS":
-        monkeypatch.setattr(certified, name, 1)
-    monkeypatch.setattr(certified, "widest_bits", lambda model: None)
+    hobble(monkeypatch)
 
 
 def test_one_flow_certifies_an_attractive_model(no_elimination):
@@ -48,8 +47,8 @@ def test_huge_penalties_do_not_drown_the_proof(no_elimination, penalty):
 
 
 @pytest.mark.parametrize("patience", [0, 4])
-def test_every_kind_of_step_closes_gaps(no_elimination, monkeypatch, patience):
-    monkeypatch.setattr(certified, "_CLUSTER_PATIENCE", patience)
+def test_every_kind_of_step_closes_gaps(monkeypatch, patience):
+    hobble(monkeypatch, clusters=patience)
     kinds = Counter()
     for seed in range(45):
         case = [random_case(seed, density=3), complete_case(seed, 2), complete_case(seed, 3)][seed % 3]
@@ -58,6 +57,78 @@ def test_every_kind_of_step_closes_gaps(no_elimination, monkeypatch, patience):
         assert verdict.upper_bound >= verdict.log_value
         kinds.update(step.kind for step in result.certificate.steps)
     assert set(kinds) >= {"shift", "parity", "leaf", *(["merge", "prune"] if patience else ["branch"])}
+
+
+def kinds_of(result):
+    return Counter(step.kind for step in result.certificate.steps)
+
+
+@pytest.mark.parametrize("kind", ["search", "semidefinite"])
+@pytest.mark.parametrize("scale", [1, 1e-8, 1e8])
+def test_one_search_closes_a_gap(monkeypatch, kind, scale):
+    hobble(monkeypatch, **{kind: True})
+    kinds = Counter()
+    for seed in range(16):
+        plain = complete_case(seed, 2 if kind == "semidefinite" else 3, 9)
+        least = -2 if kind == "search" and seed % 2 else -np.inf
+        factors = [(scope, np.where(table > least, scale * table, -np.inf)) for scope, table in plain.factors]
+        case = Case(plain.sizes, factors, {0: 1} if seed % 3 == 0 else {})
+        result, _ = solve_and_verify(case)
+        case.assert_solved(result)
+        kinds += kinds_of(result)
+    assert kinds[kind] > 4
+    assert scale > 1 or not kinds["branch"]
+
+
+@pytest.mark.parametrize("kind", ["search", "semidefinite"])
+@pytest.mark.parametrize("has_start", [False, True])
+def test_a_search_bounds_the_optimum_that_the_scout_missed(monkeypatch, kind, has_start):
+    hobble(monkeypatch, search=True, semidefinite=kind == "semidefinite")
+    monkeypatch.setattr(certified.Scout, "run", lambda *_: None)
+    for seed in range(5):
+        case = complete_case(seed, 2 if kind == "semidefinite" else 3, 9)
+        second_best = np.array(np.unravel_index(case.joint().argsort(axis=None)[-2], case.sizes))
+        result = mapsolve.solve(case.model, certificate=True, start=second_best if has_start else None)
+        verdict = mapsolve.verify(case.model, result.certificate)
+        assert verdict.valid
+        assert verdict.upper_bound == pytest.approx(case.optimum(), abs=1e-5)
+
+
+def test_searches_that_fall_short_or_overrun_leave_a_true_proof(monkeypatch):
+    hobble(monkeypatch, search=True, clusters=1)
+    for name in "_PER_TABLE", "_PER_PAIR":
+        monkeypatch.setattr(proof_survey, name, 0)
+    monkeypatch.setattr(proof_survey, "_SAMPLE", 1)
+    monkeypatch.setattr(proof_search, "_SURVEY_WORK", 0)
+    monkeypatch.setattr(proof_search, "_MOST_EFFORT", 5e4)
+    kinds = Counter()
+    for seed in range(2):
+        case = complete_case(seed, 3, 13)
+        result, _ = solve_and_verify(case)
+        case.assert_solved(result)
+        kinds += kinds_of(result)
+    assert kinds["branch"]
+    assert kinds["search"]
+
+
+def test_an_unfinished_semidefinite_tree_is_a_step(monkeypatch):
+    hobble(monkeypatch, semidefinite=True)
+    monkeypatch.setattr(proof_tactics, "_SEMIDEFINITE_WORK", 1e5)
+    result, verdict = solve_and_verify(complete_case(0, 2, 30))
+    assert (verdict.status, kinds_of(result)["semidefinite"]) == ("optimal", 1)
+
+
+@pytest.mark.parametrize(
+    ("model", "kind"),
+    [
+        (mapsolve.generate.bayesian_network(100, 3), "search"),
+        (mapsolve.generate.complete(45, field=0.1), "semidefinite"),
+    ],
+)
+def test_a_model_too_wide_for_elimination_is_closed_without_a_branch(model, kind):
+    result = mapsolve.solve(model, certificate=True, threads=1)
+    assert mapsolve.verify(model, result.certificate).status == "optimal"
+    assert (kinds_of(result)[kind], kinds_of(result)["branch"]) == (1, 0)
 
 
 @pytest.mark.parametrize(("scale", "offset"), [(1e-8, 0), (1, 1e6), (1e-7, 1e6), (1e9, 0)])
