@@ -3,7 +3,7 @@ cdef extern from *:
     void prefetch "__builtin_prefetch"(const void* address) noexcept nogil
 
 cdef enum:
-    AHEAD = 32  # How many items before its use a scattered one is prefetched.
+    AHEAD = 96  # How many items before its use a scattered one is prefetched.
 
 cdef class Stop:
     cdef public bint raised

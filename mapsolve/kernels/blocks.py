@@ -149,7 +149,7 @@ def take_table(bucket: Bucket, loaded: cython.pointer[Input], listed: cython.poi
     axes, axis_start, entries = bucket.tree.axes, bucket.tree.axis_start, bucket.tables.entries
     loaded.table = listed.table
     loaded.first = loaded.origin = entries[listed.table]
-    far, near = listed[bucket.ahead], listed[bucket.ahead // 2]
+    far, near = listed[bucket.ahead // 2], listed[bucket.ahead // 4]
     prefetch(entries + far.table)
     prefetch(axis_start + far.table * (far.arity > 1))
     prefetch(axes + axis_start[near.table * (near.arity > 1)])
