@@ -67,7 +67,7 @@ def solve(
 
         return solve_relaxed(tracker, on_progress)
 
-    if brief := method == "auto" and tracker.model.entry_count <= _BRIEF_ENTRIES:
+    if brief := method == "auto" and tracker.model.entry_count + tracker.model.state_start[-1] <= _BRIEF_ENTRIES:
         solve_directly(tracker)
 
     def work() -> None:
