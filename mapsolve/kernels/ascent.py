@@ -116,11 +116,15 @@ class Ascent(Redistribution):
     @exceptval(check=False)
     def coast(self, momentum: float, longest: float) -> cython.void:
         """Extrapolate, leaving in `move` the state before it."""
-        state, move = self.state, self.move
-        for index in range(self.block_start[self.factor_count]):
-            before = state[index]
-            step = move[index] if fabs(move[index]) < longest else 0.0
-            state[index], move[index] = before + momentum * step, before
+        for link in range(self.link_start[self.factor_count]):
+            node = self.link_node[link]
+            shift, move = self.state + self.shift_start[link], self.move + self.shift_start[link]
+            belief = self.state + self.node_start[node]
+            for state in range(self.size(node)):
+                step = momentum * move[state] if fabs(move[state]) < longest else 0.0
+                move[state] = shift[state]
+                shift[state] += step
+                belief[state] -= step
         self.work += 2 * self.block_start[self.factor_count]
 
     @cfunc
@@ -128,7 +132,7 @@ class Ascent(Redistribution):
     @exceptval(check=False)
     def record_move(self) -> cython.void:
         state, move = self.state, self.move
-        for index in range(self.block_start[self.factor_count]):
+        for index in range(self.block_start[0], self.block_start[self.factor_count]):
             difference = state[index] - move[index]
             move[index] = difference if difference > -INFINITY else 0
 
