@@ -6,13 +6,17 @@ from typing import Any
 
 import cython
 import numpy as np
-from cython import bint, cclass, cfunc, exceptval, final, nogil, p_double
+from cython import bint, cclass, cfunc, exceptval, final, nogil, p_double, p_uchar
 from cython import longlong as i64
 from cython import p_longlong as p_i64
 from cython.cimports.libc.math import INFINITY, fabs
-from cython.cimports.mapsolve.kernels.base import Stop
+from cython.cimports.mapsolve.kernels.base import Stop, prefetch
 from cython.cimports.mapsolve.kernels.kinds import TUPLES, UNARY
 from cython.cimports.mapsolve.kernels.redistribution import Redistribution
+
+# Per slot of `node_links`: whether the factor has a node before the slot's own in the order, and one after it.
+EARLIER = cython.declare(cython.uchar, 1)
+LATER = cython.declare(cython.uchar, 2)
 
 
 @final
@@ -22,8 +26,7 @@ class Ascent(Redistribution):
 
     order: p_i64
     rank: p_i64
-    first_rank: p_i64
-    last_rank: p_i64
+    sides: p_uchar
     chosen: p_i64
     scores: p_double
     move: p_double
@@ -32,16 +35,16 @@ class Ascent(Redistribution):
     def __init__(self, dual: Any, order: Any, stop: Stop | None = None) -> None:
         Redistribution.__init__(self, dual, stop)
         self.order, self.rank = self.ints(order), self.new_ints(self.node_count)
-        self.first_rank, self.last_rank = self.new_ints(self.factor_count), self.new_ints(self.factor_count)
+        self.sides = self.new_flags(len(dual.node_links))
         self.chosen, self.scores = self.new_ints(self.node_count), self.new_floats(dual.largest_node)
         self.move = self.new_floats(len(dual.state))
         for place in range(self.node_count):
             self.rank[self.order[place]] = place
-        for factor in range(self.factor_count):
-            self.first_rank[factor] = self.node_count
+        for slot in range(self.node_link_start[self.node_count]):
+            factor, own = self.link_factor[self.node_links[slot]], self.rank[self.link_node[self.node_links[slot]]]
             for link in range(self.link_start[factor], self.link_start[factor + 1]):
-                self.first_rank[factor] = min(self.first_rank[factor], self.rank[self.link_node[link]])
-                self.last_rank[factor] = max(self.last_rank[factor], self.rank[self.link_node[link]])
+                rank = self.rank[self.link_node[link]]
+                self.sides[slot] |= EARLIER if rank < own else LATER if rank > own else 0
 
     def sweep(self, count: i64, momentum: float = 0, longest: float = 0) -> None:
         """Go forwards and back over the nodes, `count` times. Call `bound` afterwards.
@@ -54,7 +57,11 @@ class Ascent(Redistribution):
                 self.coast(momentum, longest)
                 for step in range(2 * self.node_count):
                     forwards: bint = step < self.node_count
-                    self.visit(self.order[step if forwards else 2 * self.node_count - 1 - step], forwards)
+                    place: i64 = step if forwards else 2 * self.node_count - 1 - step
+                    self.fetch_factors(
+                        self.order[min(place + 2, self.node_count - 1) if forwards else max(place - 2, 0)]
+                    )
+                    self.visit(self.order[place], forwards)
                     if step % 256 == 0 and self.stopped():
                         break
                 self.record_move()
@@ -177,31 +184,37 @@ class Ascent(Redistribution):
     @cfunc
     @nogil
     @exceptval(check=False)
-    def reaches(self, link: i64, later: bint) -> bint:
-        """Whether the link's factor has a node that is later (or earlier) than the link's own."""
-        factor, rank = self.link_factor[link], self.rank[self.link_node[link]]
-        return self.last_rank[factor] > rank if later else self.first_rank[factor] < rank
+    def fetch_factors(self, node: i64) -> cython.void:
+        """Factors lie in no order that a sweep follows, so their data is asked for ahead of the visit."""
+        for slot in range(self.node_link_start[node], self.node_link_start[node + 1]):
+            factor = self.link_factor[self.node_links[slot]]
+            prefetch(self.state + self.block_start[factor])
+            prefetch(self.state + self.shift_start[self.node_links[slot]])
+            prefetch(self.shift_start + self.link_start[factor])
+            prefetch(self.tuple_value + self.tuple_start[factor])
+            prefetch(self.tuple_index + self.index_start[factor])
+            prefetch(self.tuple_index + self.index_start[factor] + 16)
+            prefetch(self.kinds + factor)
 
     @cfunc
     @nogil
     @exceptval(check=False)
     def visit(self, node: i64, forwards: bint) -> cython.void:
         """Collect from the factors behind, and hand on to those ahead."""
+        onwards: cython.uchar = LATER if forwards else EARLIER
         behind: i64 = 0
         ahead: i64 = 0
         for slot in range(self.node_link_start[node], self.node_link_start[node + 1]):
-            link = self.node_links[slot]
-            if self.reaches(link, forwards):
-                ahead += 1
-                if not self.reaches(link, not forwards):
-                    continue
-            behind += 1
-            self.pull(link, self.maximise(link))
+            ahead += self.sides[slot] & onwards != 0
+            if self.sides[slot] != onwards:
+                behind += 1
+                self.pull(self.node_links[slot], self.maximise(self.node_links[slot]))
         self.normalise(node)
         if ahead:
+            share: float = 1.0 / max(behind, ahead)
             for slot in range(self.node_link_start[node], self.node_link_start[node + 1]):
-                if self.reaches(self.node_links[slot], forwards):
-                    self.push(self.node_links[slot], 1.0 / max(behind, ahead))
+                if self.sides[slot] & onwards:
+                    self.push(self.node_links[slot], share)
             self.keep(node, 1 - cython.cast(cython.double, ahead) / max(behind, ahead))
 
     @cfunc
@@ -237,7 +250,7 @@ class Ascent(Redistribution):
             link = self.node_links[slot]
             if self.kinds[self.link_factor[link]] == TUPLES:
                 self.add_agreeing_tuples(link)
-            elif self.reaches(link, False):
+            elif self.sides[slot] & EARLIER:
                 self.add_chosen_line(link)
         best: i64 = 0
         for state in range(size):

@@ -13,6 +13,7 @@ cdef class Branching(Trail):
     cdef long long *reached
     cdef long long open_count
     cdef long long looks
+    cdef double next_split
     cdef long long choose(self) noexcept nogil
     cdef void learn(self, long long decision, long long depth, double gain) noexcept nogil
     cdef double usual_fall(self, long long depth) noexcept nogil

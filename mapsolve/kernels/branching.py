@@ -14,6 +14,7 @@ from cython.cimports.mapsolve.kernels.base import Stop
 from cython.cimports.mapsolve.kernels.trail import Trail
 
 REMEMBERED = cython.declare(cython.double, 30)  # Branches that make up the usual gain at a depth.
+SPLIT_PAUSE = cython.declare(cython.double, 10)  # After looking for parts in vain, as a multiple of that work.
 
 
 @cclass
@@ -30,7 +31,7 @@ class Branching(Trail):
         Trail.__init__(self, dual, stop)
         count, levels = self.variable_count, self.node_start[self.variable_count] + 2
         self.load_uses()
-        self.focus, self.looks = self.ints(np.arange(2 * count)), 0
+        self.focus, self.looks, self.next_split = self.ints(np.arange(2 * count)), 0, 0.0
         self.guess, self.open_at, self.reached = self.new_ints(count), self.new_ints(count), self.new_ints(count)
         self.usual, self.trials = self.new_floats(2 * levels), self.new_floats(2 * levels)
         self.gained, self.expected = self.floats(dual.experience[0]), self.floats(dual.experience[1])
@@ -58,7 +59,7 @@ class Branching(Trail):
                 elif state != top:
                     runner_up = max(runner_up, belief[state])
             self.guess[variable] = top
-            self.work += 3 * self.sizes[variable]
+            self.work += 10 + 2 * self.sizes[variable]
             if runner_up > -INFINITY:
                 self.open_at[variable], self.open_count = self.looks, self.open_count + 1
                 score = rate(self, variable) / (live * (0.1 - runner_up / scale))
@@ -90,6 +91,9 @@ class Branching(Trail):
     def smallest_part(self) -> i64:
         """After `choose`: if the factors that are awake tie the open variables into several parts, list the smallest
         after the focus, and return its size. Otherwise return 0. A lone variable is no part."""
+        if self.work < self.next_split:
+            return 0
+        before = self.work
         parts: i64 = 0
         smallest: i64 = 0
         for place in range(self.focus_start, self.focus_end):
@@ -99,6 +103,7 @@ class Branching(Trail):
                 if (size < smallest or not smallest) and 2 * size <= self.focus_end - self.focus_start:
                     memcpy(self.focus + self.focus_end, self.reached, 8 * size)
                     smallest = size
+        self.next_split = self.work + (0 if parts > 1 else SPLIT_PAUSE * (self.work - before))
         return smallest if parts > 1 else 0
 
 
@@ -110,7 +115,7 @@ def rate(self: Branching, variable: i64) -> float:
     score = 0.0
     for use in range(self.use_start[variable], self.use_start[variable + 1]):
         score += self.state[self.block_start[self.use_factor[use]] + 2]
-    self.work += self.use_start[variable + 1] - self.use_start[variable]
+    self.work += 2 * (self.use_start[variable + 1] - self.use_start[variable])
     for side in range(2 * variable, 2 * variable + 2):
         score *= (1 + self.gained[side]) / (1 + self.expected[side])
     return score
@@ -129,7 +134,7 @@ def reach(self: Branching, source: i64) -> i64:
         visited += 1
         for use in range(self.use_start[variable], self.use_start[variable + 1]):
             factor = self.use_factor[use]
-            self.work += 4
+            self.work += 8
             if self.state[self.block_start[factor] + 2] > 0:
                 for slot in range(self.scope_start[factor], self.scope_start[factor + 1]):
                     other = self.scope_vars[slot]

@@ -54,7 +54,7 @@ class Network(ModelKernel):
     @exceptval(check=False)
     def load(self, factor: i64) -> float:
         """Put the residuals of a factor's live tuples in `totals`, and return the greatest."""
-        return load_totals(self, factor)
+        return greatest(self.totals, load_totals(self, factor))
 
     @cfunc
     @nogil
@@ -111,23 +111,28 @@ def column_of(self: Network, factor: i64, link: i64) -> p_int:
 @cfunc
 @nogil
 @exceptval(check=False)
-def load_totals(self: Network, factor: i64) -> float:
+def load_totals(self: Network, factor: i64) -> i64:
+    """Adds three links per pass where it can. Returns the number of tuples."""
     count = cython.cast(i64, self.state[self.block_start[factor] + 1])
     totals, source = self.totals, self.tuple_value + self.tuple_start[factor]
     link, end = self.link_start[factor], self.link_start[factor + 1]
+    capacity: i64 = self.tuple_start[factor + 1] - self.tuple_start[factor]
+    states = self.tuple_index + self.index_start[factor]
     self.work += 20 + 0.4 * count * (end - link)
-    while link + 1 < end:
-        states, shift = column_of(self, factor, link), self.state + self.shift_start[link]
-        next_states, next_shift = column_of(self, factor, link + 1), self.state + self.shift_start[link + 1]
+    while link + 2 < end:
+        first, second = self.state + self.shift_start[link], self.state + self.shift_start[link + 1]
+        third = self.state + self.shift_start[link + 2]
         for row in range(count):
-            totals[row] = source[row] + shift[states[row]] + next_shift[next_states[row]]
-        source = totals
-        link += 2
-    if link < end:
-        states, shift = column_of(self, factor, link), self.state + self.shift_start[link]
+            totals[row] = (source[row] + first[states[row]]) + (
+                second[states[capacity + row]] + third[states[2 * capacity + row]]
+            )
+        source, states, link = totals, states + 3 * capacity, link + 3
+    while link < end:
+        first = self.state + self.shift_start[link]
         for row in range(count):
-            totals[row] = source[row] + shift[states[row]]
-    return greatest(totals, count)
+            totals[row] = source[row] + first[states[row]]
+        source, states, link = totals, states + capacity, link + 1
+    return count
 
 
 @cfunc

@@ -159,6 +159,7 @@ def update(self: Trail, factor: i64, threshold: float) -> cython.void:
     for link in range(first, end):
         node = self.link_node[link]
         save(self, node, self.node_start[node], self.node_start[node + 1])
+    self.work += 15
     self.clock += 1
     self.updated_at[factor] = self.clock
     self.fall += self.redistribute(factor, self.limit - self.fall)
