@@ -15,7 +15,7 @@ from mapsolve.problems.problem import Problem, Reduced, Steps
 from mapsolve.relaxation.dual import Dual
 
 _MOST_SWEEPS = 8  # Between two looks at the bound.
-_MOMENTUM = 0.85
+_MOMENTUM = 0.9  # Approached batch by batch, as the first moves are too long to repeat.
 _CROWDED = 4.5  # With more links per node, the pass that prunes also lowers the bound faster than a sweep does.
 
 
@@ -52,8 +52,8 @@ class DualAscent:
 
     def climb(self, least_gain: float = 0.002) -> Steps:
         """Sweep, round and prune until a sweep closes less than this share of the gap."""
-        first = lowest = self.bound
-        sweeps, momentum, pruned_at = 1, _MOMENTUM, sys.float_info.max
+        first = self.bound
+        sweeps, momentum, pruned_at = 1, _MOMENTUM / 2, sys.float_info.max
         crowded = len(self.dual.link_node) > _CROWDED * len(self.dual.node_start)
         while not self.problem.finished:
             if crowded or sweeps == 1 or self.margin <= pruned_at / 2:
@@ -61,20 +61,21 @@ class DualAscent:
                 self.prune()
                 if self.problem.finished:
                     return
-            before = self.bound
-            self.kernel.sweep(sweeps, momentum, min(self.margin, 1e3 * (1 + first - lowest)))
+            before, state = self.bound, self.dual.state.copy()
+            self.kernel.sweep(sweeps, momentum, min(self.margin, 1e3 * (1 + first - before)))
             report = self.problem.suggest if sweeps == _MOST_SWEEPS else self.problem.offer
             report(self.round())
             self.measure()
+            if self.bound > before and sweeps > 2:  # Momentum overshot.
+                self.dual.state[:] = state
+                self.measure()
             yield self._work_done()
-            gain, lowest = lowest - self.bound, min(lowest, self.bound)
-            gap = self.margin if self.margin < math.inf else first - lowest
-            worthwhile = least_gain * sweeps * gap
-            stalled = sweeps > 2 and gain <= worthwhile
-            if stalled and not momentum and min(before - self.bound, self.bound - lowest) <= worthwhile:
+            gap = self.margin if self.margin < math.inf else first - self.bound
+            stalled = sweeps > 2 and before - self.bound <= least_gain * sweeps * gap
+            if stalled and not momentum:
                 return
-            # Momentum overshoots near the end, so plain batches settle the shifts, and have the last word.
-            momentum = 0 if stalled else momentum or _MOMENTUM / 2
+            # A plain batch settles the shifts, and has the last word.
+            momentum = 0 if stalled else (momentum + _MOMENTUM) / 2
             sweeps = min(2 * sweeps, _MOST_SWEEPS) if momentum else 3
 
     def prune(self) -> None:

@@ -122,7 +122,7 @@ class Ascent(Redistribution):
     @nogil
     @exceptval(check=False)
     def coast(self, momentum: float, longest: float) -> cython.void:
-        """Extrapolate, leaving in `move` the state before it."""
+        """Extrapolate the shifts, with the beliefs in step, and leave in `move` the shifts before it."""
         for link in range(self.link_start[self.factor_count]):
             node = self.link_node[link]
             shift, move = self.state + self.shift_start[link], self.move + self.shift_start[link]

@@ -71,7 +71,7 @@ def _least_bytes(model: FlatModel) -> float:
     """About what one presolved copy and one dual take. Whatever needs more is skipped if it does not fit."""
     listed_entries = np.diff(model.table_start)[model.table_of[model.arities > 2]].sum()
     shifts = model.sizes[model.scope_vars].sum()
-    return float(model.values.nbytes + 200 * len(model.scope_vars) + 24 * shifts + 30 * listed_entries)
+    return float(model.values.nbytes + 200 * len(model.scope_vars) + 32 * shifts + 30 * listed_entries)
 
 
 def _first_assignment(problem: Problem) -> None:

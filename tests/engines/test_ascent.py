@@ -69,3 +69,19 @@ def test_momentum_does_not_carry_huge_penalties_into_the_bound():
         ascent = DualAscent(watched.problem)
         watched.run(ascent.climb())
         assert watched.problem.finished or watched.optimum < -1e19 or ascent.can_shift_tables
+
+
+def test_momentum_beats_plain_sweeps_although_some_moves_are_too_long_to_repeat():
+    """Zeros send the shifts of hopeless states a long way."""
+    excess = np.zeros(2)
+    for seed in range(10):
+        case, rng = grid_case(seed, 8, 8, states=4, coupling=2), np.random.default_rng(seed)
+        factors = [
+            (scope, np.where(rng.random(table.shape) < 0.2, -np.inf, table)) for scope, table in case.factors[64:]
+        ]
+        watched = Watched(Case(case.sizes, case.factors[:64] + factors))
+        for index, momentum in enumerate((0, 0.7)):
+            kernel = DualAscent(watched.problem).kernel
+            kernel.sweep(40, momentum, 0.5)
+            excess[index] += kernel.bound() + watched.tracker.offset - watched.optimum
+    assert 0 <= excess[1] < excess[0]
