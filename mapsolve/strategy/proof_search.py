@@ -16,7 +16,7 @@ from mapsolve.strategy.proof_draft import Draft, LeafReached
 from mapsolve.strategy.proof_survey import Grouping, Survey
 from mapsolve.structure.orders import greedy_order
 
-_SURVEY_WORK = 500  # Per pair of variables.
+_SURVEY_WORK = 1300  # Per pair of variables.
 _MOST_STATES = 4096  # A survey extends its whole sample at once.
 _BITS = 12, 15, 18, 20, 22
 _MOST_ENTRIES = 6e7  # In all mini-buckets, so that a small machine can check the proof.

@@ -117,16 +117,16 @@ class Tactics:
                 stalls += _CUT_PATIENCE * (gap <= 0)  # Only rounding is left, which more cuts cannot mend.
 
     def _search_semidefinite(self, searcher: Searcher) -> None:
-        """If its root leaves under half of the gap that ascent does, it takes turns with the other search."""
+        """If its root beats the cuts, and halves the gap that ascent leaves, it takes turns with the other search."""
         draft = self.draft
         draft.record(draft.view().nesting())
         self._ascend(draft.view())
         view, diagonals = draft.view(), dict[tuple[int, ...], Floats]()
         if view.model.ranges.has_zeros:
             return
-        goal, work = _Goal(draft, view), 0.0
+        goal, work, rival = _Goal(draft, view), 0.0, min(draft.gap, draft.margin / 2)
         steps = semidefinite_search(Tree(goal, 0), spin_form(view.model), draft.limits.seed, diagonals)
-        while not work or draft.gap < draft.margin / 2:
+        while not work or draft.gap < rival:
             ended = _ends_within(steps, work)
             draft.poll()
             draft.record(semidefinite_tree(diagonals, view.model.variable_count))
@@ -155,7 +155,8 @@ class Tactics:
             stalls = 0 if shrank or draft.margin < _PROGRESS * margin else stalls + 1
             if shrank or not (converged or stalls):
                 continue
-            searcher.attempt()
+            if not draft.margin < margin / 2:
+                searcher.attempt()
             if not widened:  # Clusters make elimination dearer, so it gets its chance first.
                 widened = True
                 draft.eliminate(_MOST_WORK)
