@@ -24,6 +24,7 @@ MODELS = {
     "Bayesian network, 100 variables": partial(generate.bayesian_network, 100, 3),
     "Ternary factors, 100 variables": partial(generate.higher_order, 100, 250, seed=3),
     "Random graph, 120 variables, 3 states": partial(generate.random_graph, 120, 5, states=3, seed=3),
+    "Random graph, 200 spins": partial(generate.random_graph, 200, 7, seed=4),
     "Complete, 60 spins": partial(generate.complete, 60, field=0.1),
     "Chain, 100,000 variables": partial(generate.chain, 100_000, states=4),
 }

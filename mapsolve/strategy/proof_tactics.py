@@ -31,6 +31,8 @@ from mapsolve.structure.orders import greedy_order
 _MOST_WORK = 3e9  # Of an elimination that is taken rather than clusters or a branch.
 _MOST_ENTRIES = 10_000_000  # Clusters stop here.
 _CUT_PATIENCE, _CLUSTER_PATIENCE = 40, 4
+_WELL_CUT = 1 / 8  # Of the gap.
+_MOST_SPLIT_SPINS = 1000  # Each branch starts its cuts afresh, which costs a larger model more than refinement does.
 _PROGRESS = 0.9  # What a round must leave of the gap, or of the entries, to count as progress.
 _LEAST_GAIN = 0.002  # The share of the gap that a sweep must close for ascent to go on.
 _ASCENT_WORK, _ASCENT_PASSES = 2e7, 500  # After this much, and this much per entry, pruning gets a turn.
@@ -77,8 +79,8 @@ class Tactics:
         # Entries such as -1e20 must go before any shift, or they would drown the others in rounding.
         if draft.replay.tables.spread > draft.margin:
             self._prune()
-        if is_binary_pairwise(draft.view().model):
-            self._bound_spins(searcher)
+        if is_binary_pairwise(draft.view().model) and self._bound_spins(searcher):
+            return
         self._refine(searcher)
         draft.eliminate(_MOST_WORK)
         searcher.deepen()
@@ -86,8 +88,11 @@ class Tactics:
     def _prune(self) -> None:
         self.draft.record(Step("prune", (), np.array([math.nextafter(self.draft.margin, math.inf)])))
 
-    def _bound_spins(self, searcher: Searcher) -> None:
-        """The methods for binary pairwise models. One maximum flow closes an attractive one."""
+    def _bound_spins(self, searcher: Searcher) -> bool:
+        """The methods for binary pairwise models, and whether the cuts did so well that a split should come next.
+
+        Refinement would leave tables that allow no more cuts. One maximum flow closes an attractive model.
+        """
         draft, view = self.draft, self.draft.view()
         if (cut := BinaryCut(view.model, self.stop)).orient():
             cut.solve(1)
@@ -95,14 +100,15 @@ class Tactics:
         if draft.view().model.ranges.has_zeros:  # They may only settle variables.
             self._prune()
         model = draft.view().model
-        if not model.ranges.has_zeros and draft.margin < math.inf:
-            if is_sparse(model):
-                self._cut_cycles()
-            if is_dense(model):
-                self._search_semidefinite(searcher)
+        if model.ranges.has_zeros or draft.margin == math.inf:
+            return False
+        well_cut = is_sparse(model) and 0 < self._cut_cycles() < _WELL_CUT * draft.margin
+        if is_dense(model):
+            self._search_semidefinite(searcher)
+        return well_cut and model.variable_count <= _MOST_SPLIT_SPINS
 
-    def _cut_cycles(self) -> None:
-        """The proof holds the latest inequalities, so that a stopped run keeps their bound."""
+    def _cut_cycles(self) -> float:
+        """The gap that they leave. The proof holds the latest inequalities, so that a stopped run keeps their bound."""
         draft, view = self.draft, self.draft.view()
         program, target = CutProgram(spin_form(view.model), self.stop), -draft.margin
         rounds, recorded, least, stalls = CutRounds(program), math.inf, math.inf, 0
@@ -115,6 +121,7 @@ class Tactics:
                 draft.record(view.cycle_penalties(program))
                 recorded = gap
                 stalls += _CUT_PATIENCE * (gap <= 0)  # Only rounding is left, which more cuts cannot mend.
+        return least
 
     def _search_semidefinite(self, searcher: Searcher) -> None:
         """If its root beats the cuts, and halves the gap that ascent leaves, it takes turns with the other search."""

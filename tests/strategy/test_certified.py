@@ -156,6 +156,13 @@ def test_a_grid_too_wide_for_elimination_is_closed_by_cycles():
     assert "parity" in {step.kind for step in result.certificate.steps}
 
 
+def test_a_sparse_graph_that_cycles_leave_open_is_split_and_cut_again():
+    model = mapsolve.generate.random_graph(150, 6, field=0.3, seed=1)
+    result = mapsolve.solve(model, certificate=True, threads=1)
+    assert mapsolve.verify(model, result.certificate).status == "optimal"
+    assert kinds_of(result)["parity"] > kinds_of(result)["branch"] > 0
+
+
 @pytest.mark.parametrize("options", [{"time_limit": 0}, {"time_limit": 0.4}, {"gap": 400}])
 def test_a_stopped_run_certifies_its_bound(options):
     case = complete_case(0, 4, 30)
