@@ -162,7 +162,7 @@ class Tactics:
             stalls = 0 if shrank or draft.margin < _PROGRESS * margin else stalls + 1
             if shrank or not (converged or stalls):
                 continue
-            if not draft.margin < margin / 2:
+            if not (widened and draft.margin < margin / 2):  # While rounds halve the margin, they are cheaper.
                 searcher.attempt()
             if not widened:  # Clusters make elimination dearer, so it gets its chance first.
                 widened = True

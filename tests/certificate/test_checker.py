@@ -189,6 +189,13 @@ def test_any_search_is_true_and_a_whole_one_is_exact():
         assert verdict_of(case, part, LEAF).upper_bound >= best
 
 
+@pytest.mark.parametrize("loss", [0.1, 0.3, 0.7, 1 / 3])
+def test_a_search_allows_for_the_rounding_of_long_sums(loss):
+    case = Case([2], [([0], [0, -loss]), ([0], [-loss, 0])] * 1000)
+    verdict = verdict_of(case, step("search", [0], [0] * 2001, [0], [1], numbers=[math.inf]), LEAF)
+    assert -1000 * Fraction(loss) <= verdict.upper_bound < -999.999 * loss
+
+
 def test_a_search_in_batches_of_one_misses_nothing(monkeypatch):
     monkeypatch.setattr(search, "_BATCH", 1)
     for seed in range(10):
