@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from mapsolve.engines.cuts import children, settle_leaf
+from mapsolve.engines.spin_nodes import children, settle_leaf
 from mapsolve.engines.tree import Node, Tree
 from mapsolve.kernels.mixing import RANK, Mixing
 from mapsolve.model.flat import Floats, Ints

@@ -40,6 +40,10 @@ class CutProgram:
     def spins(self) -> Floats:
         return self.agreement[len(self.form.edges) :]
 
+    @property
+    def iteration_work(self) -> int:
+        return len(self.cycles.terms) + 2 * len(self.weights)
+
     def hold(self, variables: Ints, states: Ints) -> None:
         """Fix these variables, and free all others."""
         self.box[0], self.box[1] = -1, 1
@@ -64,7 +68,7 @@ class CutProgram:
     def iterate(self, iterations: int) -> None:
         solver = PrimalDual(self.cycles, self.weights, self.box, self.agreement, self.multipliers, self.stop)
         self._balance = solver.run(iterations, self._balance)
-        self.work += (iterations + 40) * (len(self.cycles.terms) + 2 * len(self.weights)) + 200_000
+        self.work += (iterations + 40) * self.iteration_work + 200_000
 
     def separate(self, least: float, reach: int) -> int:
         """Drop idle inequalities, and add some that are violated by more than 2 * `least`; return how many."""
