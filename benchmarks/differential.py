@@ -17,7 +17,7 @@ import mapsolve
 from mapsolve import generate
 from mapsolve.engines.annealing import anneal
 from mapsolve.engines.ascent import DualAscent
-from mapsolve.engines.cuts import branch_and_cut
+from mapsolve.engines.cuts import CutRounds, branch_and_cut
 from mapsolve.engines.expansion import expand_labels
 from mapsolve.engines.flow import solve_by_flow
 from mapsolve.engines.neighbourhoods import search_neighbourhoods
@@ -28,9 +28,10 @@ from mapsolve.model.flat import FlatModel
 from mapsolve.presolve.roof import fits_network, is_binary_pairwise
 from mapsolve.problems.problem import Limits
 from mapsolve.problems.tracker import Tracker
+from mapsolve.relaxation.cut_program import CutProgram
 from mapsolve.relaxation.spins import spin_form
 from mapsolve.research.pools import Failure, open_pool
-from mapsolve.strategy import auto, scheduler, shrinking
+from mapsolve.strategy import scheduler, shrinking, specialists
 
 SECONDS = 0.3
 
@@ -115,8 +116,12 @@ def tree_search(problem):
 def cliques(problem):
     """On the model before presolve, whose elimination would mix the unary tables into the others."""
     whole, alone = problem.parent, scheduler.Scheduler(problem.limits)
-    alone.add(auto._pack_when_possible(alone, whole), whole, 1, 1)
+    alone.add(specialists.pack_when_possible(alone, whole), whole, 1, 1)
     return alone.steps()
+
+
+def cuts(problem):
+    return branch_and_cut(Tree(problem, problem.bound), CutRounds(CutProgram(spin_form(problem.model))))
 
 
 def semidefinite(problem):
@@ -139,7 +144,7 @@ ENGINES = {
     "neighbourhoods": (lambda problem: search_neighbourhoods(problem, 0), 2, always),
     "flow": (lambda problem: [solve_by_flow(problem)], 1, is_binary_pairwise),
     "expansion": (expand_labels, 12, fits_network),
-    "cuts": (lambda problem: branch_and_cut(problem, spin_form(problem.model)), 12, is_small_quadratic),
+    "cuts": (cuts, 12, is_small_quadratic),
     "cliques": (cliques, 30, always),
     "semidefinite": (semidefinite, 12, is_small_quadratic),
 }

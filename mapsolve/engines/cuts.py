@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+
 import numpy as np
 
 from mapsolve.engines.spin_nodes import children, settle_leaf
@@ -9,12 +11,11 @@ from mapsolve.engines.tree import Node, Tree
 from mapsolve.model.flat import Ints
 from mapsolve.problems.problem import Problem, Steps
 from mapsolve.relaxation.cut_program import CutProgram
-from mapsolve.relaxation.spins import SpinForm
 
-_ITERATIONS, _PER_SEPARATION = 100, 1.5  # A burst has that many, or takes that multiple of the work of separating.
+_ITERATIONS = 100  # Per burst, or as many as take the work that separating did.
 _FIRST_REACH, _MOST_REACH = 50, 5000
-_STALLED = 0.03  # The share of a node's gap that a round must close.
-_PATIENCE_AT_ROOT, _PATIENCE = 25, 4
+_ENOUGH, _ENOUGH_AT_ROOT = 0.1, 0.03  # The share of a node's gap that a round must close.
+_PATIENCE_AT_ROOT = 25
 
 
 class CutRounds:
@@ -24,41 +25,59 @@ class CutRounds:
         self.program = program
         self._rounds, self._reach, self._least = 0, _FIRST_REACH, 0.05
 
+    def copy(self) -> CutRounds:
+        other = copy.copy(self)
+        other.program = self.program.copy()
+        return other
+
     def advance(self) -> None:
         program = self.program
         self._rounds += 1
         before = program.work
         added = program.separate(self._least, self._reach)
-        balanced = int(_PER_SEPARATION * (program.work - before) / program.iteration_work)
+        balanced = int(program.work - before) // program.iteration_work
         if 30 * added <= np.count_nonzero(np.abs(program.spins) < 0.9):
             self._reach = min(_MOST_REACH, self._reach * 3 // 2)
             self._least = max(0.002, self._least * 0.8)
         program.iterate(min(max(_ITERATIONS, balanced), 20 * self._rounds))
 
 
-def branch_and_cut(problem: Problem, form: SpinForm) -> Steps:
-    """All nodes share one program, as cycle inequalities hold everywhere."""
-    program = CutProgram(form, problem.limits.stop)
-    rounds, tree = CutRounds(program), Tree(problem, problem.bound)
+def _cut_once(problem: Problem, rounds: CutRounds, bound: float, enough: float) -> tuple[float, bool]:
+    """The bound after one more round, and whether that found no better assignment and closed less than `enough`."""
+    rounds.advance()
+    improved = problem.offer(rounds.program.round())
+    lowered = min(bound, rounds.program.bound())
+    return lowered, not improved and bound - lowered <= enough * (bound - problem.cutoff)
+
+
+def cut_root(problem: Problem, rounds: CutRounds) -> Steps:
+    """Tighten the bound of the whole problem until that stalls."""
+    bound, stalls = problem.bound, 0
+    while stalls < _PATIENCE_AT_ROOT and not problem.finished:
+        rounds.program.work = 0
+        bound, stalled = _cut_once(problem, rounds, bound, _ENOUGH_AT_ROOT)
+        problem.tighten(bound)
+        stalls = stalls + 1 if stalled else 0
+        yield rounds.program.work
+
+
+def branch_and_cut(tree: Tree, root: CutRounds) -> Steps:
+    """One thread's share of the tree. All its nodes share one copy of the program, as cycles hold everywhere."""
+    problem, rounds = tree.problem, root.copy()
+    program, form = rounds.program, rounds.program.form
     strength = np.bincount(form.edges.ravel(), np.abs(form.couplings).repeat(2), len(form.fields)) + 1e-300
-    stalls = 0
 
     def expand(bound: float, decisions: Ints) -> tuple[list[Node], float]:
-        nonlocal stalls
-        program.work = 0
+        program.work, stalled = 0, False
         program.hold(decisions >> 1, decisions & 1)
         if len(decisions) == len(strength):
             return settle_leaf(tree, decisions), program.work
-        rounds.advance()
-        improved = problem.offer(program.round())
-        lowered = min(bound, program.bound())
-        stalled = not improved and bound - lowered <= _STALLED * (bound - problem.cutoff)
-        stalls = stalls + 1 if stalled else 0
-        if stalls < (_PATIENCE if len(decisions) else _PATIENCE_AT_ROOT):
-            return [(lowered, decisions)], program.work
-        stalls = 0
+        while not stalled:
+            bound, stalled = _cut_once(problem, rounds, bound, _ENOUGH)
+            if bound <= problem.cutoff or problem.finished:
+                return [(bound, decisions)], program.work
         doubt = (1.001 - np.abs(program.spins)) * strength
         doubt[decisions >> 1] = -1
-        return children(lowered, decisions, int(doubt.argmax()), program.spins), program.work
+        return children(bound, decisions, int(doubt.argmax()), program.spins), program.work
 
     yield from tree.steps(expand)

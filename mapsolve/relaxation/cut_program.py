@@ -36,6 +36,13 @@ class CutProgram:
         self._rounder = Walker(count + 1, np.concatenate([form.edges, spokes]))
         self._balance = float(np.abs(self.weights).mean()) or 1.0
 
+    def copy(self) -> CutProgram:
+        """A program for another thread, which starts where this one stands."""
+        other = CutProgram(self.form, self.stop)
+        other.agreement, other.multipliers = self.agreement.copy(), self.multipliers.copy()
+        other.cycles, other._balance = self.cycles, self._balance
+        return other
+
     @property
     def spins(self) -> Floats:
         return self.agreement[len(self.form.edges) :]

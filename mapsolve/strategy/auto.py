@@ -5,7 +5,7 @@ import numpy as np
 from mapsolve.model.flat import FlatModel
 from mapsolve.presolve.roof import is_binary_pairwise
 from mapsolve.problems.lattice import in_whole_steps
-from mapsolve.problems.problem import Problem, Steps
+from mapsolve.problems.problem import Problem
 from mapsolve.strategy.scheduler import Scheduler
 from mapsolve.strategy.shrinking import (
     eliminate_if_cheap,
@@ -14,14 +14,11 @@ from mapsolve.strategy.shrinking import (
     independent_parts,
     simplified,
 )
+from mapsolve.strategy.specialists import add_quadratic_engines, is_sparse, pack_when_possible
 
 _TINY = 2000  # Entries, below which presolve would cost more than it saves.
 _HUGE = 200_000  # Variables.
 _PAIRWISE_BITS = 3  # Eliminating a binary variable with two neighbours leaves a model pairwise.
-# Average degrees above which the semidefinite bound earns its time, and below which flows and cycle cuts do.
-_DENSE_DEGREE, _SPARSE_DEGREE = 6.5, 12
-_MOST_DENSE_SPINS = 1000
-_MOST_PACKED, _BYTES_PER_PACKED = 6e6, 100  # Entries times the widest scope, which bounds the states in clashes.
 
 
 def solve_automatically(problem: Problem) -> None:
@@ -50,7 +47,7 @@ def solve_by_engines(problem: Problem) -> None:
     problem.limits.memory.require(_least_bytes(model), "the solver", "raise the limit")
     _first_assignment(problem)
     whole, problem = problem, in_whole_steps(problem)
-    scheduler.add(_pack_when_possible(scheduler, problem), problem, 1, 1, _head_start(model))
+    scheduler.add(pack_when_possible(scheduler, problem), problem, 1, 1, _head_start(model))
     if binary and is_sparse(model):
         problem = fixed_by_roof_duality(problem)
     for part in independent_parts(simplified(problem, _PAIRWISE_BITS if binary else None)):
@@ -58,7 +55,7 @@ def solve_by_engines(problem: Problem) -> None:
         if not part.finished:
             _add_general_engines(scheduler, part)
             if is_binary_pairwise(part.model):
-                _add_quadratic_engines(scheduler, part)
+                add_quadratic_engines(scheduler, part)
     if not binary and not problem.finished:
         from mapsolve.engines.expansion import expand_labels, suits_expansion
 
@@ -83,18 +80,6 @@ def _first_assignment(problem: Problem) -> None:
         next(anneal(problem, problem.limits.seed))
 
 
-def _degree(model: FlatModel) -> float:
-    return 2 * np.count_nonzero(model.arities == 2) / model.variable_count
-
-
-def is_dense(model: FlatModel) -> bool:
-    return _degree(model) > _DENSE_DEGREE and model.variable_count <= _MOST_DENSE_SPINS
-
-
-def is_sparse(model: FlatModel) -> bool:
-    return _degree(model) < _SPARSE_DEGREE
-
-
 def _head_start(model: FlatModel) -> float:
     """Work for which local search waits, as ascent alone proves many models in a few sweeps."""
     return 1e6 + 20 * model.entry_count
@@ -110,47 +95,3 @@ def _add_general_engines(scheduler: Scheduler, problem: Problem) -> None:
     scheduler.add(eliminate_when_due(problem), problem, 1, 1)
     scheduler.add(anneal(problem, seed), problem, 1, 0.15, delay)
     scheduler.add(search_neighbourhoods(problem, seed), problem, 1, 0.15, delay)
-
-
-def _add_quadratic_engines(scheduler: Scheduler, problem: Problem) -> None:
-    from mapsolve.engines.cuts import branch_and_cut
-    from mapsolve.engines.semidefinite import semidefinite_search
-    from mapsolve.engines.tree import Tree
-    from mapsolve.relaxation.spins import spin_form
-
-    model = problem.model
-    form = spin_form(model)
-    trust = 0.05 if model.ranges.has_zeros else 1.0  # A penalty in place of a zero weakens both relaxations.
-    if is_dense(model):
-        tree = Tree(problem, problem.bound)
-        for thread in range(scheduler.threads):
-            scheduler.add(semidefinite_search(tree, form, problem.limits.seed + thread), problem, 10 * trust, 6 * trust)
-    if is_sparse(model):
-        scheduler.add(branch_and_cut(problem, form), problem, 20, 4 * trust)
-
-
-def _pack_when_possible(scheduler: Scheduler, problem: Problem) -> Steps:
-    """Start on cliques once the best assignment shows that no factor of several variables can afford a penalty."""
-    from mapsolve.relaxation.packing import Packing, mildest_penalty
-
-    model = problem.model
-    size = model.entry_count * int(model.arities.max(initial=0))
-    if size > _MOST_PACKED or not problem.limits.memory.allows(_BYTES_PER_PACKED * size):
-        return
-    yield 3e6
-    penalty = mildest_penalty(model, model.ceiling - problem.bound)
-    for wait in 1e6 * 1.5 ** np.arange(40):
-        if model.ceiling - problem.bound >= penalty:
-            return
-        if (margin := model.ceiling - (cutoff := problem.cutoff)) < penalty:
-            break
-        yield wait
-    else:
-        return
-    from mapsolve.engines.packing import branch_on_cliques
-    from mapsolve.engines.tree import Tree
-
-    packing, tree = Packing(model, margin), Tree(problem, problem.bound)
-    tree.close(cutoff)
-    for _ in range(scheduler.threads if len(packing.gains) else 0):
-        scheduler.add(branch_on_cliques(tree, packing), problem, 2.5, 0.3)

@@ -21,11 +21,11 @@ from mapsolve.relaxation.clusters import ClusterSearch
 from mapsolve.relaxation.cut_program import CutProgram
 from mapsolve.relaxation.dual import Dual
 from mapsolve.relaxation.spins import spin_form
-from mapsolve.strategy.auto import is_dense, is_sparse
 from mapsolve.strategy.proof_draft import Draft, LeafReached
 from mapsolve.strategy.proof_search import Searcher
 from mapsolve.strategy.proof_steps import View, semidefinite_tree
 from mapsolve.strategy.shrinking import CHEAP_BITS, widest_bits
+from mapsolve.strategy.specialists import is_dense, is_sparse
 from mapsolve.structure.orders import greedy_order
 
 _MOST_WORK = 3e9  # Of an elimination that is taken rather than clusters or a branch.

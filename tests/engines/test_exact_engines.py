@@ -4,10 +4,11 @@ from oracle import Case, grid_case
 from watched import Watched, tangled_case
 
 from mapsolve.engines.ascent import DualAscent
-from mapsolve.engines.cuts import branch_and_cut
+from mapsolve.engines.cuts import CutRounds, branch_and_cut, cut_root
 from mapsolve.engines.search import search
 from mapsolve.engines.semidefinite import semidefinite_search
 from mapsolve.engines.tree import Tree
+from mapsolve.relaxation.cut_program import CutProgram
 from mapsolve.relaxation.spins import spin_form
 
 
@@ -66,7 +67,10 @@ def test_branch_and_cut_proves_the_optimum(density):
     for seed in range(25):
         watched = Watched(spin_case(seed, density), brute_force=True)
         if watched.optimum > -np.inf:
-            watched.assert_proves(branch_and_cut(watched.problem, spin_form(watched.problem.model)))
+            root = CutRounds(CutProgram(spin_form(watched.problem.model)))
+            watched.run(cut_root(watched.problem, root), seed % 3)
+            tree = Tree(watched.problem, watched.problem.bound)
+            watched.assert_proves(zip(branch_and_cut(tree, root), branch_and_cut(tree, root), strict=False))
 
 
 @pytest.mark.parametrize("density", [2, 8])
@@ -83,4 +87,5 @@ def test_cuts_close_a_frustrated_grid_that_ascent_leaves_open():
     spin_glass = [(scope, table if len(scope) == 1 else table[0, 0] * np.eye(2)) for scope, table in grid.factors]
     watched = Watched(Case(grid.sizes, spin_glass))
     assert watched.run(DualAscent(watched.problem).climb()).gap > 1
-    assert watched.run(branch_and_cut(watched.problem, spin_form(watched.problem.model)), 40).status == "optimal"
+    root = CutRounds(CutProgram(spin_form(watched.problem.model)))
+    assert watched.run(cut_root(watched.problem, root), 40).status == "optimal"
