@@ -63,8 +63,9 @@ class DualAscent:
                     return
             before, state = self.bound, self.dual.state.copy()
             self.kernel.sweep(sweeps, momentum, min(self.margin, 1e3 * (1 + first - before)))
-            report = self.problem.suggest if sweeps == _MOST_SWEEPS else self.problem.offer
-            report(self.round())
+            self.problem.offer(rounded := self.round())
+            if sweeps == _MOST_SWEEPS:
+                self.problem.suggest(rounded)
             self.measure()
             if self.bound > before and sweeps > 2:  # Momentum overshot.
                 self.dual.state[:] = state

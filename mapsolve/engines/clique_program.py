@@ -18,14 +18,14 @@ _IDLE_SOLVES = 30  # After which a row that bore no weight is dropped, unless it
 
 
 class CliqueProgram:
-    """A share from 0 to 1 per item, and rows that each limit a sum of shares."""
+    """A share from 0 to 1 per item, and rows that each limit a sum of shares. There must be items."""
 
     def __init__(self, packing: Packing) -> None:
-        self.packing, self.cliques = packing, Cliques(packing)
+        self.packing, self._cliques = packing, Cliques(packing)
         count = len(packing.gains)
         self.box = np.stack([np.zeros(count), np.ones(count)])
         self.shares: Floats = np.zeros(count)
-        self.work = 0.0
+        self._work = 0.0
         self._scale = _LARGEST_COST / packing.gains.max()
         self._highs = quiet_highs(presolve="off", simplex_dual_edge_weight_strategy=1)
         self._highs.addVars(count, *self.box)
@@ -38,6 +38,19 @@ class CliqueProgram:
         long = np.flatnonzero(np.diff(packing.clash_start) > 2)
         self._long_start, slots = gather_runs(packing.clash_start, long)
         self._long_items = packing.clash_items[slots]
+
+    def copy(self) -> CliqueProgram:
+        """A program for another thread, with the same rows and basis."""
+        other = CliqueProgram(self.packing)
+        start, slots = gather_runs(self._start, added := np.arange(len(other._limits), len(self._limits)))
+        other._add_rows(start, self._items[slots], self._limits[added])
+        other._highs.setBasis(self._highs.getBasis())
+        return other
+
+    def work_done(self) -> float:
+        work: float = self._work + self._cliques.work + 10 * len(self.packing.clash_items)
+        self._work = self._cliques.work = 0
+        return work
 
     def _add_rows(self, start: Ints, items: Ints, limits: Floats | None = None) -> None:
         count = len(start) - 1
@@ -62,7 +75,9 @@ class CliqueProgram:
         self._highs.setOptionValue("simplex_iteration_limit", int(_STEP_WORK / pivot_work) + 100)
         self._highs.run()
         solution = self._highs.getSolution()
-        self.work += pivot_work * (self._highs.getInfo().simplex_iteration_count + 10) + 30 * len(self._items) + 200_000
+        self._work += (
+            pivot_work * (self._highs.getInfo().simplex_iteration_count + 10) + 30 * len(self._items) + 200_000
+        )
         self.shares = np.nan_to_num(solution.col_value).clip(*self.box)
         multipliers = np.nan_to_num(-np.array(solution.row_dual), posinf=0).clip(0) / self._scale
         self._idle = np.where(multipliers > 0, np.minimum(self._idle, 0), self._idle + 1)
@@ -76,7 +91,7 @@ class CliqueProgram:
     def separate(self) -> bool:
         """Add violated cliques and longer clashes, in place of idle rows; say whether there were any."""
         before = len(self._limits)
-        self._add_rows(*self.cliques.violated(self.shares, np.flatnonzero(self.shares > _WHOLE)))
+        self._add_rows(*self._cliques.violated(self.shares, np.flatnonzero(self.shares > _WHOLE)))
         limits = np.diff(self._long_start) - 1.0
         broken = np.flatnonzero(np.add.reduceat(self.shares[self._long_items], self._long_start[:-1]) > limits + 0.001)
         start, slots = gather_runs(self._long_start, broken)
@@ -90,4 +105,4 @@ class CliqueProgram:
         return found
 
     def round(self) -> Ints:
-        return self.packing.assignment(self.cliques.round(np.lexsort((-self.packing.gains, -self.shares))))
+        return self.packing.assignment(self._cliques.round(np.lexsort((-self.packing.gains, -self.shares))))

@@ -15,9 +15,20 @@ from mapsolve.problems.problem import Steps
 from mapsolve.relaxation.packing import Packing
 
 
-def branch_on_cliques(tree: Tree, packing: Packing) -> Steps:
-    """One thread's share of the tree, for a packing that has items. A decision is 2 * item, plus 1 to take it."""
-    problem, program = tree.problem, CliqueProgram(packing)
+def add_cliques(tree: Tree, program: CliqueProgram) -> Steps:
+    """Before any decision: tighten the bound until no violated row is found."""
+    problem, unfinished = tree.problem, True
+    while unfinished and not problem.finished:
+        bound, _, optimal = program.solve()
+        problem.offer(program.round())
+        problem.tighten(max(bound, tree.closed))
+        unfinished = not optimal or program.separate()
+        yield program.work_done()
+
+
+def branch_on_cliques(tree: Tree, root: CliqueProgram) -> Steps:
+    """One thread's share of the tree, on a copy of the program. A decision is 2 * item, plus 1 to take it."""
+    problem, program, packing = tree.problem, root.copy(), root.packing
 
     def branch(decisions: Ints) -> list[Node]:
         if not program.hold(decisions):
@@ -38,11 +49,7 @@ def branch_on_cliques(tree: Tree, packing: Packing) -> Steps:
         item = np.where(free, _stakes(packing, program.shares), -1).argmax()
         return [(bound, np.append(decisions, 2 * item + taken)) for taken in (0, 1)]
 
-    def expand(_: float, decisions: Ints) -> tuple[list[Node], float]:
-        program.work = program.cliques.work = 0
-        return branch(decisions), program.work + program.cliques.work + 10 * len(packing.clash_items)
-
-    yield from tree.steps(expand)
+    yield from tree.steps(lambda _, decisions: (branch(decisions), program.work_done()))
 
 
 def _stakes(packing: Packing, shares: Floats) -> Floats:

@@ -86,8 +86,7 @@ class Problem:
         return True
 
     def suggest(self, states: Ints) -> None:
-        """Offer an assignment that, even if it is not the best, may hold parts that local search can use."""
-        self.offer(states)
+        """Leave an assignment that, even if it is not the best, may hold parts that local search can use."""
         self.suggestion = states
 
     def tighten(self, bound: float) -> None:
@@ -111,7 +110,7 @@ class Reduced(Problem):
         return self.solved or self.parent.finished
 
     def suggest(self, states: Ints) -> None:
-        super().suggest(states)
+        self.suggestion = states
         self.parent.suggest(self.reduction.undo(states))
 
     def best_states(self) -> Ints | None:

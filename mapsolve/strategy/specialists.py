@@ -4,6 +4,7 @@ import numpy as np
 
 from mapsolve.model.flat import FlatModel
 from mapsolve.problems.problem import Problem, Steps
+from mapsolve.relaxation.packing import Packing, mildest_penalty
 from mapsolve.strategy.scheduler import Scheduler
 
 # Average degrees above which the semidefinite bound earns its time, and below which flows and cycle cuts do.
@@ -54,8 +55,6 @@ def _cut_then_branch(scheduler: Scheduler, problem: Problem, least_share: float)
 
 def pack_when_possible(scheduler: Scheduler, problem: Problem) -> Steps:
     """Start on cliques once the best assignment shows that no factor of several variables can afford a penalty."""
-    from mapsolve.relaxation.packing import Packing, mildest_penalty
-
     model = problem.model
     size = model.entry_count * int(model.arities.max(initial=0))
     if size > _MOST_PACKED or not problem.limits.memory.allows(_BYTES_PER_PACKED * size):
@@ -70,10 +69,20 @@ def pack_when_possible(scheduler: Scheduler, problem: Problem) -> Steps:
         yield wait
     else:
         return
-    from mapsolve.engines.packing import branch_on_cliques
+    if len((packing := Packing(model, margin)).gains):
+        scheduler.add(_pack(scheduler, problem, packing, cutoff), problem, 2.5, 0.3)
+
+
+def _pack(scheduler: Scheduler, problem: Problem, packing: Packing, cutoff: float) -> Steps:
+    """The tree's share follows how much the cliques close, as each of its nodes costs what a hundred others do."""
+    from mapsolve.engines.clique_program import CliqueProgram
+    from mapsolve.engines.packing import add_cliques, branch_on_cliques
     from mapsolve.engines.tree import Tree
 
-    packing, tree = Packing(model, margin), Tree(problem, problem.bound)
+    root, tree, before = CliqueProgram(packing), Tree(problem, problem.bound), problem.bound
     tree.close(cutoff)
-    for _ in range(scheduler.threads if len(packing.gains) else 0):
-        scheduler.add(branch_on_cliques(tree, packing), problem, 2.5, 0.3)
+    yield from add_cliques(tree, root)
+    if (margin := problem.margin) > 0:
+        share = min(8, 0.6 * (1 + (before - problem.bound) / margin))
+        for _ in range(scheduler.threads):
+            scheduler.add(branch_on_cliques(tree, root), problem, share, share / 6)

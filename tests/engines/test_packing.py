@@ -6,7 +6,8 @@ from oracle import Case
 from watched import Watched
 
 import mapsolve
-from mapsolve.engines.packing import branch_on_cliques
+from mapsolve.engines.clique_program import CliqueProgram
+from mapsolve.engines.packing import add_cliques, branch_on_cliques
 from mapsolve.engines.tree import Tree
 from mapsolve.relaxation.packing import Packing, mildest_penalty
 
@@ -38,7 +39,8 @@ def test_cliques_prove_the_optimum(variables, states, arity):
         if 0 < margin < mildest_penalty(model, 0) and len((packing := Packing(model, margin)).gains):
             tree = Tree(problem, problem.bound)
             tree.close(problem.cutoff)
-            watched.assert_proves(branch_on_cliques(tree, packing))
+            watched.run(add_cliques(tree, root := CliqueProgram(packing)), seed % 3)
+            watched.assert_proves(zip(branch_on_cliques(tree, root), branch_on_cliques(tree, root), strict=False))
             searched += 1
     assert searched > 25
 
