@@ -1,6 +1,6 @@
 """`solve` on small jobs, and on generated models beside default toulbar2, with one thread and two.
 
-Needs `pytoulbar2`. Takes about five minutes.
+Needs `pytoulbar2`. Takes about six minutes.
 """
 
 import itertools
@@ -49,8 +49,39 @@ def independent_set(variables: int, edges: int) -> mapsolve.FactorGraph:
     return model
 
 
+def auction(bids: int, goods: int) -> mapsolve.FactorGraph:
+    rng, model = np.random.default_rng(7), mapsolve.FactorGraph()
+    wanted = np.zeros((bids, goods), int)
+    for row in wanted:
+        row[(rng.integers(goods) + rng.integers(-12, 12, rng.integers(2, 6))) % goods] = 1
+    prices = wanted.sum(axis=1) * rng.uniform(0.1, 0.14, bids)
+    model.add_factors(model.add_variables(bids, 2)[:, None], prices[:, None] * [0, 1], log=True)
+    model.add_factors(np.argwhere(np.triu(wanted @ wanted.T, 1)), [[1, 1], [1, 0]])
+    return model
+
+
+def warehouses(sites: int, customers: int) -> mapsolve.FactorGraph:
+    rng, model = np.random.default_rng(7), mapsolve.FactorGraph()
+    opened, served_from = model.add_variables(sites, 2), model.add_variables(customers, sites)
+    model.add_factors(opened[:, None], rng.uniform(1, 2, (sites, 1)) * [0, -1], log=True)
+    model.add_factors(served_from[:, None], -rng.random((customers, sites)), log=True)
+    for site in range(sites):
+        model.add_factors([(opened[site], one) for one in served_from], [np.arange(sites) != site, np.ones(sites)])
+    return model
+
+
+def queens(size: int) -> mapsolve.FactorGraph:
+    rng, model = np.random.default_rng(7), mapsolve.FactorGraph()
+    model.add_factors(model.add_variables(size, size)[:, None], rng.random((size, size)), log=True)
+    apart = np.abs(np.arange(size)[:, None] - np.arange(size))
+    for first, second in itertools.combinations(range(size), 2):
+        model.add_factor([first, second], 1.0 * ((apart != 0) & (apart != second - first)))
+    return model
+
+
 MODELS = {
     "100x100 spin glass": lambda: generate.grid(100, field=0.5, seed=7),
+    "70x70 spin glass, weak field": lambda: generate.grid(70, field=0.05, torus=True, seed=7),
     "8x8x8 spin glass": lambda: generate.grid(8, layers=8, field=0.5, seed=7),
     "28x28 grid, 3 states": lambda: generate.grid(28, states=3, field=0.3, seed=7),
     "80x80 Potts, 6 states": lambda: generate.potts(80, states=6, coupling=1.5, seed=7),
@@ -65,6 +96,9 @@ MODELS = {
     "Max-3SAT, 45 variables": lambda: max_sat(45, 380, 3),
     "Independent set, sparse": lambda: independent_set(130, 850),
     "Independent set, dense": lambda: independent_set(170, 7000),
+    "Auction, 220 bids": lambda: auction(220, 100),
+    "Warehouses, 30 sites": lambda: warehouses(30, 60),
+    "Weighted queens, 18": lambda: queens(18),
 }
 
 
@@ -89,9 +123,13 @@ def small_jobs() -> None:
 
 
 def ours(path: Path, threads: int) -> str:
-    started = time.perf_counter()
-    result = mapsolve.solve(mapsolve.read(path), time_limit=LIMIT, threads=threads)
-    return f"{time.perf_counter() - started:.2f} s" if result.status == "optimal" else "unproved"
+    """The median of three seeds."""
+    times = []
+    for seed in range(3):
+        started = time.perf_counter()
+        result = mapsolve.solve(mapsolve.read(path), time_limit=LIMIT, threads=threads, seed=seed)
+        times.append(time.perf_counter() - started if result.status == "optimal" else np.inf)
+    return f"{np.median(times):.2f} s" if np.median(times) < np.inf else "unproved"
 
 
 def toulbar2(path: Path) -> str:

@@ -93,7 +93,7 @@ class Refinement:
             return True
         growth: float = ascent.problem.model.entry_count / self._searched.problem.model.entry_count
         shrunk = growth < _WORTH_RESTARTING
-        return shrunk or bool(ascent.margin * growth**0.4 < _WORTH_RESTARTING * self._searched.margin)
+        return shrunk or bool(ascent.margin * growth**0.8 < _WORTH_RESTARTING * self._searched.margin)
 
     def _hand_to_search(self, ascent: DualAscent) -> None:
         if not ascent.problem.finished and self._is_worth_searching(ascent):
