@@ -15,7 +15,8 @@ from mapsolve.relaxation.cut_program import CutProgram
 _ITERATIONS = 100  # Per burst, or as many as take the work that separating did.
 _FIRST_REACH, _MOST_REACH = 50, 5000
 _ENOUGH, _ENOUGH_AT_ROOT = 0.1, 0.03  # The share of a node's gap that a round must close.
-_PATIENCE_AT_ROOT = 25
+_CONVERGED = 0.001  # The share within which a round leaves the bound of a program that is solved.
+_PATIENCE_AT_ROOT = 24
 
 
 class CutRounds:
@@ -52,13 +53,14 @@ def _cut_once(problem: Problem, rounds: CutRounds, bound: float, enough: float) 
 
 def cut_root(problem: Problem, rounds: CutRounds) -> Steps:
     """Tighten the bound of the whole problem until that stalls."""
-    bound, stalls = problem.bound, 0
+    program, bound, stalls = rounds.program, problem.bound, 0
     while stalls < _PATIENCE_AT_ROOT and not problem.finished:
-        rounds.program.work = 0
+        program.work, before = 0, program.bound()
         bound, stalled = _cut_once(problem, rounds, bound, _ENOUGH_AT_ROOT)
         problem.tighten(bound)
-        stalls = stalls + 1 if stalled else 0
-        yield rounds.program.work
+        converged = abs(before - program.bound()) <= _CONVERGED * problem.margin
+        stalls = stalls + (_PATIENCE_AT_ROOT // 4 if converged else 1) if stalled else 0
+        yield program.work
 
 
 def branch_and_cut(tree: Tree, root: CutRounds) -> Steps:

@@ -10,6 +10,7 @@ from mapsolve.strategy.scheduler import Scheduler
 # Average degrees above which the semidefinite bound earns its time, and below which flows and cycle cuts do.
 _DENSE_DEGREE, _SPARSE_DEGREE = 6.5, 12
 _MOST_DENSE_SPINS = 1000
+_MOST_CLASHING = 0.3  # The share of pairs of items. Beyond it so few fit together that a plain search ends sooner.
 _MOST_PACKED, _BYTES_PER_PACKED = 6e6, 100  # Entries times the widest scope, which bounds the states in clashes.
 
 
@@ -69,7 +70,8 @@ def pack_when_possible(scheduler: Scheduler, problem: Problem) -> Steps:
         yield wait
     else:
         return
-    if len((packing := Packing(model, margin)).gains):
+    packing = Packing(model, margin)
+    if len(packing.clash_items) < _MOST_CLASHING * len(packing.gains) ** 2:
         scheduler.add(_pack(scheduler, problem, packing, cutoff), problem, 2.5, 0.3)
 
 
