@@ -69,7 +69,8 @@ class Scheduler:
                 task = min(waiting, key=lambda task: task.clock)
                 task.ended = task.problem.finished
                 if not task.ended:
-                    task.running, self._now = True, max(self._now, task.clock)
+                    # A spare thread runs tasks far ahead of their turn, and new tasks must not queue behind those.
+                    task.running, self._now = True, max(self._now, min(each.clock for each in self._tasks))
                     return task
         return None
 
