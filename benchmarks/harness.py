@@ -1,6 +1,7 @@
 """Timing, peak memory and Markdown tables for the benchmark scripts."""
 
 import ctypes
+import gc
 import multiprocessing
 import resource
 import subprocess
@@ -22,6 +23,7 @@ def measure(job: Callable[[], object], budget: float = 1.0) -> Cost:
 
     The job runs in a forked process, so that each peak is its own. Linux only.
     """
+    gc.collect()
     ctypes.CDLL(None).malloc_trim(0)  # Or the job would fill freed memory that counts as used already.
     context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe(duplex=False)
