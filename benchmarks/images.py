@@ -53,6 +53,8 @@ def prove_tree(edges, tables):
 
 
 def binary_images():
+    # A virtual machine is slow to hand out memory for the first time, and the first large job would pay for all.
+    measure(partial(prove_image, noisy_scores(1000, 1000, 2, 0.8), 1), budget=3)
     print_header()
     for side, noise, smoothness in (30, 0.8, 1), (300, 0.8, 1), (1000, 0.5, 1), (1000, 0.8, 1), (1000, 1.5, 2):
         arguments = noisy_scores(side, side, 2, noise), smoothness
