@@ -54,6 +54,8 @@ def _attempt(function: Callable[[Any], Any], arguments: list[Any]) -> list[Any]:
 class Pool:
     """Runs the function that it was opened with. Each worker receives that function, and all that it holds, once."""
 
+    blames_bystanders = False  # Whether a job can be reported dead because it waited behind one that died.
+
     def __init__(self) -> None:
         self._running: dict[Any, Any] = {}
         self._finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
@@ -92,7 +94,16 @@ class Pool:
         """Each job's key with its outcome or `Failure`, as they finish. Jobs are drawn only when a worker is free.
 
         Quick jobs travel in groups. After a crash, the jobs of the group go one by one, to find the one to blame.
+        Where that blame is unsure, the job runs again at the end, with no other beside it.
         """
+        suspects: list[tuple[Key, Any]] | None = [] if self.blames_bystanders else None
+        yield from self._map(jobs, suspects)
+        for job in suspects or ():
+            yield from self._map([job], None)
+
+    def _map(
+        self, jobs: Iterable[tuple[Key, Any]], suspects: list[tuple[Key, Any]] | None
+    ) -> Iterator[tuple[Key, Any]]:
         fresh, size = iter(jobs), 1
         returned: deque[list[tuple[Key, Any]]] = deque()
         while True:
@@ -104,6 +115,9 @@ class Pool:
                 continue
             (group, sent), outcomes = finished
             if isinstance(outcomes, Failure):
+                if len(group) == 1 and suspects is not None:
+                    suspects += group
+                    continue
                 outcomes = [outcomes] if len(group) == 1 else []
             yield from zip([key for key, _ in group], outcomes, strict=False)
             pace = len(outcomes) * _TASK_SECONDS / (time.monotonic() - sent + 1e-6)
@@ -155,6 +169,8 @@ class _LocalPool(Pool):
 
 class _ClusterPool(Pool):
     """Dask runs a job again if its worker is lost, and gives up on one that kills several workers."""
+
+    blames_bystanders = True
 
     def __init__(self, function: Callable[[Any], Any], address: str) -> None:
         super().__init__()
