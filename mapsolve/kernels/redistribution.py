@@ -121,7 +121,9 @@ def update_pair(self: Redistribution, factor: i64, margin: float) -> float:
         return INFINITY
     block[0] = top
     margin -= fall
-    self.urgency[0] = give(self, first, top, margin, 0.5 if columns > 1 else 1.0) if rows > 1 else 0
+    # Among fewer states a loss is sooner felt by all, so that side gets more.
+    share: float = cython.cast(cython.double, columns) / (rows + columns) if columns > 1 else 1.0
+    self.urgency[0] = give(self, first, top, margin, share) if rows > 1 else 0
     self.urgency[1] = 0
     if columns > 1:
         self.fill_marginal(first + 1)
