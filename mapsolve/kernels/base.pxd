@@ -5,6 +5,8 @@ cdef extern from *:
 cdef enum:
     AHEAD = 96  # How many items before its use a scattered one is prefetched.
 
+cdef long long find_root(long long* leaders, long long item) noexcept nogil
+
 cdef class Stop:
     cdef public bint raised
 

@@ -28,6 +28,17 @@ def zeros(count: i64, kind: Any) -> Any:
     return np.zeros(count, kind)
 
 
+@cfunc
+@nogil
+@exceptval(check=False)
+def find_root(leaders: p_i64, item: i64) -> i64:
+    """The item's set in a union-find forest, whose path this halves."""
+    while leaders[item] != item:
+        leaders[item] = leaders[leaders[item]]
+        item = leaders[item]
+    return item
+
+
 @cclass
 class Stop:
     """Set `raised` from any thread to make the kernels that hold this flag return early."""

@@ -10,7 +10,7 @@ from cython import cclass, cfunc, exceptval, final, nogil, p_double
 from cython import longlong as i64
 from cython import p_longlong as p_i64
 from cython.cimports.libc.math import INFINITY
-from cython.cimports.mapsolve.kernels.base import IntList, ModelKernel, Stop
+from cython.cimports.mapsolve.kernels.base import IntList, ModelKernel, Stop, find_root
 
 
 @final
@@ -66,7 +66,7 @@ class Copies(ModelKernel):
                 for _ in range(max(self.group_count, 1)):
                     steps.append(step)
             for slot in range(self.scope_start[self.factor_count]):
-                self.copy[slot] = self.copy[self.root(slot)]
+                self.copy[slot] = self.copy[find_root(self.leader, slot)]
         return copies, steps.to_array()
 
     @cfunc
@@ -88,15 +88,6 @@ class Copies(ModelKernel):
         pointer[0] = self.next_slot[slot]
         self.length[table] -= 1
         self.width[table] -= self.bits[slot]
-        return slot
-
-    @cfunc
-    @nogil
-    @exceptval(check=False)
-    def root(self, slot: i64) -> i64:
-        while self.leader[slot] != slot:
-            self.leader[slot] = self.leader[self.leader[slot]]
-            slot = self.leader[slot]
         return slot
 
     @cfunc

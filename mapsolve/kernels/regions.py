@@ -8,7 +8,7 @@ import cython
 from cython import cclass, cfunc, exceptval, final, nogil
 from cython import longlong as i64
 from cython import p_longlong as p_i64
-from cython.cimports.mapsolve.kernels.base import IntList, ModelKernel
+from cython.cimports.mapsolve.kernels.base import IntList, ModelKernel, find_root
 
 
 @final
@@ -149,15 +149,6 @@ class Overlaps(ModelKernel):
     @cfunc
     @nogil
     @exceptval(check=False)
-    def leader(self, factor: i64) -> i64:
-        while self.group[factor] != factor:
-            self.group[factor] = self.group[self.group[factor]]
-            factor = self.group[factor]
-        return factor
-
-    @cfunc
-    @nogil
-    @exceptval(check=False)
     def table_length(self, factor: i64) -> i64:
         return self.table_start[self.table_of[factor] + 1] - self.table_start[self.table_of[factor]]
 
@@ -173,7 +164,7 @@ class Overlaps(ModelKernel):
             if mask & self.masks[factor] == self.masks[factor]:
                 if self.seen_for[larger] != separator + 1:
                     self.seen_for[larger], self.seen_in[larger] = separator + 1, factor
-                first, second = self.leader(factor), self.leader(self.seen_in[larger])
+                first, second = find_root(self.group, factor), find_root(self.group, self.seen_in[larger])
                 if self.table_length(first) < self.table_length(second):
                     first, second = second, first
                 self.group[first] = second
