@@ -44,21 +44,22 @@ class CutRounds:
 
 
 def _cut_once(problem: Problem, rounds: CutRounds, bound: float, enough: float) -> tuple[float, bool]:
-    """The bound after one more round, and whether that found no better assignment and closed less than `enough`."""
+    """The program's bound after one more round, and whether that found nothing better and closed under `enough`."""
     rounds.advance()
     improved = problem.offer(rounds.program.round())
-    lowered = min(bound, rounds.program.bound())
-    return lowered, not improved and bound - lowered <= enough * (bound - problem.cutoff)
+    reached = rounds.program.bound()
+    return reached, not improved and bound - min(bound, reached) <= enough * (bound - problem.cutoff)
 
 
 def cut_root(problem: Problem, rounds: CutRounds) -> Steps:
     """Tighten the bound of the whole problem until that stalls."""
     program, bound, stalls = rounds.program, problem.bound, 0
+    reached = program.bound()
     while stalls < _PATIENCE_AT_ROOT and not problem.finished:
-        program.work, before = 0, program.bound()
-        bound, stalled = _cut_once(problem, rounds, bound, _ENOUGH_AT_ROOT)
-        problem.tighten(bound)
-        converged = abs(before - program.bound()) <= _CONVERGED * problem.margin
+        program.work, before = 0, reached
+        reached, stalled = _cut_once(problem, rounds, bound, _ENOUGH_AT_ROOT)
+        problem.tighten(bound := min(bound, reached))
+        converged = abs(before - reached) <= _CONVERGED * problem.margin
         stalls = stalls + (_PATIENCE_AT_ROOT // 4 if converged else 1) if stalled else 0
         yield program.work
 
@@ -75,7 +76,8 @@ def branch_and_cut(tree: Tree, root: CutRounds) -> Steps:
         if len(decisions) == len(strength):
             return settle_leaf(tree, decisions), program.work
         while not stalled:
-            bound, stalled = _cut_once(problem, rounds, bound, _ENOUGH)
+            reached, stalled = _cut_once(problem, rounds, bound, _ENOUGH)
+            bound = min(bound, reached)
             if bound <= problem.cutoff or problem.finished:
                 return [(bound, decisions)], program.work
         doubt = (1.001 - np.abs(program.spins)) * strength
