@@ -14,7 +14,6 @@ from mapsolve.strategy.shrinking import (
     independent_parts,
     simplified,
 )
-from mapsolve.strategy.specialists import add_quadratic_engines, is_sparse, pack_when_possible
 
 _TINY = 2000  # Entries, below which presolve would cost more than it saves.
 _HUGE = 200_000  # Variables.
@@ -42,6 +41,8 @@ def solve_by_engines(problem: Problem) -> None:
     """Engines are imported where they are chosen, since a small model is solved sooner than they all load."""
     if problem.finished:
         return
+    from mapsolve.strategy.specialists import add_quadratic_engines, is_sparse, pack_when_possible
+
     model, scheduler = problem.model, Scheduler(problem.limits, problem.limits.threads)
     binary = is_binary_pairwise(model)
     problem.limits.memory.require(_least_bytes(model), "the solver", "raise the limit")

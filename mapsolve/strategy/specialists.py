@@ -57,7 +57,7 @@ def _cut_then_branch(scheduler: Scheduler, problem: Problem, least_share: float)
 def pack_when_possible(scheduler: Scheduler, problem: Problem) -> Steps:
     """Start on cliques once the best assignment shows that no factor of several variables can afford a penalty."""
     model = problem.model
-    size = model.entry_count * int(model.arities.max(initial=0))
+    size = model.entry_count * model.counts.largest_arity
     if size > _MOST_PACKED or not problem.limits.memory.allows(_BYTES_PER_PACKED * size):
         return
     yield 3e6
