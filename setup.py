@@ -24,8 +24,10 @@ if os.environ.get("MAPSOLVE_SANITIZE"):
     FLAGS = ["-O1", "-g", "-fno-omit-frame-pointer", *LINK_FLAGS]
 
 kernels = [
-    Extension(f"mapsolve.kernels.{path.stem}", [path.as_posix()], extra_compile_args=FLAGS, extra_link_args=LINK_FLAGS)
-    for path in sorted(Path("mapsolve/kernels").glob("[!_]*.py"))
+    Extension(
+        ".".join(path.with_suffix("").parts), [path.as_posix()], extra_compile_args=FLAGS, extra_link_args=LINK_FLAGS
+    )
+    for path in sorted(Path("mapsolve/kernels").rglob("[!_]*.py"))
 ]
 setup(
     ext_modules=cythonize(kernels, build_dir="build/cython", compiler_directives=DIRECTIVES),

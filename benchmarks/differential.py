@@ -24,14 +24,14 @@ from mapsolve.engines.neighbourhoods import search_neighbourhoods
 from mapsolve.engines.search import search
 from mapsolve.engines.semidefinite import semidefinite_search
 from mapsolve.engines.tree import Tree
+from mapsolve.jobs.pools import Failure, open_pool
 from mapsolve.model.flat import FlatModel
 from mapsolve.presolve.roof import fits_network, is_binary_pairwise
-from mapsolve.problems.problem import Limits
-from mapsolve.problems.tracker import Tracker
 from mapsolve.relaxation.cut_program import CutProgram
 from mapsolve.relaxation.spins import spin_form
-from mapsolve.research.pools import Failure, open_pool
-from mapsolve.strategy import scheduler, shrinking, specialists
+from mapsolve.runtime.problem import Limits
+from mapsolve.runtime.tracker import Tracker
+from mapsolve.strategy import packings, scheduler, shrinking
 
 SECONDS = 0.3
 
@@ -116,7 +116,7 @@ def tree_search(problem):
 def cliques(problem):
     """On the model before presolve, whose elimination would mix the unary tables into the others."""
     whole, alone = problem.parent, scheduler.Scheduler(problem.limits)
-    alone.add(specialists.pack_when_possible(alone, whole), whole, 1, 1)
+    alone.add(packings.pack_when_possible(alone, whole), whole, 1, 1)
     return alone.steps()
 
 

@@ -10,19 +10,19 @@ _HOMES = {
     "BayesianNetwork": "model.networks",
     "Factor": "model.factor",
     "FactorGraph": "model.graph",
-    "InputError": "model.errors",
+    "InputError": "support.errors",
     "JunctionTree": "queries.junction",
-    "LimitError": "model.errors",
-    "MapsolveError": "model.errors",
+    "LimitError": "support.errors",
+    "MapsolveError": "support.errors",
     "Marginals": "model.marginals",
     "MarkovChain": "model.chain",
     "MarkovRandomField": "model.networks",
-    "OutputError": "model.errors",
+    "OutputError": "support.errors",
     "Progress": "model.result",
     "Result": "model.result",
     "Samples": "model.samples",
     "Status": "model.result",
-    "batch": "research.batches",
+    "batch": "jobs.batches",
     "belief_propagation": "queries.propagation",
     "cross_check": "queries.check",
     "d_separated": "structure.separation",
@@ -53,9 +53,9 @@ _HOMES = {
     "separated": "structure.separation",
     "solve": "queries.solve",
     "solve_many": "queries.many",
-    "solve_on_cluster": "research.distribution",
-    "study": "research.studies",
-    "tightness": "research.tightness",
+    "solve_on_cluster": "jobs.cluster_solve",
+    "study": "studies.study",
+    "tightness": "studies.tightness",
     "to_pgmpy": "formats.pgmpy_models",
     "top": "queries.top",
     "triangulate": "structure.graphs",
@@ -77,11 +77,9 @@ if TYPE_CHECKING:
     from mapsolve.formats.pgmpy_models import from_pgmpy as from_pgmpy
     from mapsolve.formats.pgmpy_models import to_pgmpy as to_pgmpy
     from mapsolve.formats.query import read_query as read_query
+    from mapsolve.jobs.batches import batch as batch
+    from mapsolve.jobs.cluster_solve import solve_on_cluster as solve_on_cluster
     from mapsolve.model.chain import MarkovChain as MarkovChain
-    from mapsolve.model.errors import InputError as InputError
-    from mapsolve.model.errors import LimitError as LimitError
-    from mapsolve.model.errors import MapsolveError as MapsolveError
-    from mapsolve.model.errors import OutputError as OutputError
     from mapsolve.model.factor import Factor as Factor
     from mapsolve.model.graph import FactorGraph as FactorGraph
     from mapsolve.model.marginals import Marginals as Marginals
@@ -109,10 +107,6 @@ if TYPE_CHECKING:
     from mapsolve.queries.sums import probability as probability
     from mapsolve.queries.top import top as top
     from mapsolve.queries.verify import verify as verify
-    from mapsolve.research.batches import batch as batch
-    from mapsolve.research.distribution import solve_on_cluster as solve_on_cluster
-    from mapsolve.research.studies import study as study
-    from mapsolve.research.tightness import tightness as tightness
     from mapsolve.structure.cliques import elimination_cliques as elimination_cliques
     from mapsolve.structure.cliques import elimination_order as elimination_order
     from mapsolve.structure.cliques import elimination_trace as elimination_trace
@@ -124,6 +118,12 @@ if TYPE_CHECKING:
     from mapsolve.structure.separation import markov_blanket as markov_blanket
     from mapsolve.structure.separation import prune as prune
     from mapsolve.structure.separation import separated as separated
+    from mapsolve.studies.study import study as study
+    from mapsolve.studies.tightness import tightness as tightness
+    from mapsolve.support.errors import InputError as InputError
+    from mapsolve.support.errors import LimitError as LimitError
+    from mapsolve.support.errors import MapsolveError as MapsolveError
+    from mapsolve.support.errors import OutputError as OutputError
 
 
 def __getattr__(name: str) -> Any:

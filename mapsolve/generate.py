@@ -16,11 +16,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mapsolve.model.errors import InputError
-from mapsolve.model.flat import Floats, Ints
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.limits import MemoryLimit
 from mapsolve.queries.options import check_count
+from mapsolve.support.arrays import Floats, Ints
+from mapsolve.support.errors import InputError
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

@@ -15,11 +15,11 @@ import numpy as np
 from mapsolve.formats import suffix_of
 from mapsolve.formats.files import PathLike, read_bytes
 from mapsolve.formats.output import check_output, create
-from mapsolve.model.errors import InputError, LimitError
-from mapsolve.model.extras import import_extra
-from mapsolve.model.flat import Floats
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.result import Progress
+from mapsolve.support.arrays import Floats
+from mapsolve.support.errors import InputError, LimitError
+from mapsolve.support.extras import import_extra
 
 if TYPE_CHECKING:
     import networkx as nx

@@ -3,8 +3,8 @@
 import numpy as np
 from oracle import Case
 
-from mapsolve.problems.problem import Limits
-from mapsolve.problems.tracker import Tracker
+from mapsolve.runtime.problem import Limits
+from mapsolve.runtime.tracker import Tracker
 
 
 def binary_case(seed, *, attractive, outlier=None):

@@ -8,8 +8,8 @@ from oracle import Case
 import mapsolve
 from mapsolve.presolve.restriction import Restriction
 from mapsolve.presolve.simplify import all_live
-from mapsolve.problems.problem import Limits, Reduced
-from mapsolve.problems.tracker import Tracker
+from mapsolve.runtime.problem import Limits, Reduced
+from mapsolve.runtime.tracker import Tracker
 
 
 def tangled_case(seed, variables=12, states=3, arity=3, density=3.0):

@@ -13,9 +13,10 @@ from mapsolve.certificate.search import MiniBuckets
 from mapsolve.certificate.semidefinite import semidefinite_bound
 from mapsolve.certificate.tables import Tables, sum_above
 from mapsolve.model.certificate import INTEGER_ARRAYS, Certificate, Step
-from mapsolve.model.flat import FlatModel, Ints, gather_runs
+from mapsolve.model.flat import FlatModel
 from mapsolve.model.limits import MemoryLimit
 from mapsolve.model.result import ROUNDING, Status, finite_or_none, tolerance
+from mapsolve.support.arrays import Ints, gather_runs
 
 
 class Verdict(NamedTuple):

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mapsolve.certificate.layout import reserve
-from mapsolve.model.flat import Floats
 from mapsolve.model.limits import MemoryLimit
+from mapsolve.support.arrays import Floats
 
 _RUN = 64  # NumPy is slow on runs of fewer neighbouring entries.
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from mapsolve.model.errors import InputError
-from mapsolve.model.flat import Ints, gather_runs, starts_of
 from mapsolve.model.limits import MemoryLimit
+from mapsolve.support.arrays import Ints, gather_runs, starts_of
+from mapsolve.support.errors import InputError
 
 _BYTES_PER_ENTRY = 64  # With the index arrays and the temporaries of a step.
 

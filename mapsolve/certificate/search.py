@@ -16,7 +16,7 @@ import numpy as np
 from mapsolve.certificate.clusters import Table, summed
 from mapsolve.certificate.layout import demand, demand_indices, reserve
 from mapsolve.certificate.tables import Tables, allowance
-from mapsolve.model.flat import Floats, Ints
+from mapsolve.support.arrays import Floats, Ints
 
 _BATCH = 32768  # Partial assignments that are scored at once.
 

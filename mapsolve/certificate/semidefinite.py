@@ -6,7 +6,7 @@ import numpy as np
 
 from mapsolve.certificate.layout import demand, reserve
 from mapsolve.certificate.tables import LARGEST_NUMBER, Tables, allowance, sum_above
-from mapsolve.model.flat import Floats, Ints
+from mapsolve.support.arrays import Floats, Ints
 
 
 def semidefinite_bound(tables: Tables, diagonals: Floats, tree: Ints) -> float:

@@ -15,7 +15,7 @@ import numpy as np
 
 from mapsolve.certificate.clusters import Table, summed
 from mapsolve.certificate.layout import Layout, demand, demand_indices, demand_runs
-from mapsolve.model.flat import Floats, Ints, Mask, gather_runs, starts_of
+from mapsolve.support.arrays import Floats, Ints, Mask, gather_runs, starts_of
 
 LARGEST_NUMBER = 1e200  # No sum of such numbers overflows.
 

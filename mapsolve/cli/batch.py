@@ -11,9 +11,9 @@ import click
 from mapsolve.cli import common
 from mapsolve.cli.progress import job_progress
 from mapsolve.formats import suffix_of
-from mapsolve.model.errors import InputError
+from mapsolve.jobs.batches import batch
 from mapsolve.queries.solve import METHODS
-from mapsolve.research.batches import batch
+from mapsolve.support.errors import InputError
 
 _EXAMPLES = """\b
 Examples:

@@ -17,9 +17,9 @@ from mapsolve.formats.evidence import read_evidence
 from mapsolve.formats.files import beside
 from mapsolve.formats.output import check_output
 from mapsolve.formats.spelling import Speller
-from mapsolve.model.display import printable
-from mapsolve.model.errors import InputError
 from mapsolve.model.graph import FactorGraph
+from mapsolve.support.display import printable
+from mapsolve.support.errors import InputError
 
 # Starting up is all computation, so the processor time used so far says when the process began.
 _PROCESS_STARTED = time.monotonic() - time.process_time()

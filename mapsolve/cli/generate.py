@@ -9,7 +9,7 @@ from mapsolve.cli import common
 from mapsolve.formats import WRITABLE, write
 from mapsolve.formats.output import check_output
 from mapsolve.generate import FAMILIES, parameters_of
-from mapsolve.model.errors import InputError
+from mapsolve.support.errors import InputError
 
 _WORDS = {"true": True, "false": False, "none": None}
 FAMILY_HELP = "\b\nFamilies, with their defaults:\n" + "\n".join(

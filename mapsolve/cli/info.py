@@ -5,11 +5,11 @@ from __future__ import annotations
 import click
 
 from mapsolve.cli import common
-from mapsolve.model.display import text_table
 from mapsolve.model.limits import format_bytes
 from mapsolve.queries.info import Info, info
 from mapsolve.structure.cliques import clique_tree, elimination_order, elimination_trace
 from mapsolve.structure.orders import best_plan
+from mapsolve.support.display import text_table
 
 _EXAMPLES = """\b
 Examples:

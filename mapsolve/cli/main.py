@@ -12,7 +12,7 @@ import click
 
 from mapsolve import __version__
 from mapsolve.cli.common import note
-from mapsolve.model.errors import MapsolveError
+from mapsolve.support.errors import MapsolveError
 
 # Each command is the `command` of the module of its name, which loads only when it runs.
 _COMMANDS = [

@@ -10,9 +10,9 @@ from mapsolve.formats.files import beside
 from mapsolve.formats.output import check_output
 from mapsolve.formats.query import read_query
 from mapsolve.formats.results import write_marginal_map
-from mapsolve.model.display import text_table
-from mapsolve.model.errors import InputError
 from mapsolve.queries.marginal_map import marginal_map
+from mapsolve.support.display import text_table
+from mapsolve.support.errors import InputError
 
 _EXAMPLES = """\b
 Examples:

@@ -10,10 +10,10 @@ import click
 from mapsolve.cli import common
 from mapsolve.cli.posterior import soft_evidence, soft_option, variable_option, variables_named
 from mapsolve.formats.results import write_marginals
-from mapsolve.model.errors import InputError
 from mapsolve.model.marginals import Marginals
 from mapsolve.model.result import finite_or_none
 from mapsolve.queries.sums import joint_marginal, marginals, max_marginals
+from mapsolve.support.errors import InputError
 
 _EXAMPLES = """\b
 Examples:

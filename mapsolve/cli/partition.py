@@ -10,10 +10,10 @@ from mapsolve.cli import common
 from mapsolve.cli.posterior import soft_evidence, soft_option
 from mapsolve.formats.results import write_partition
 from mapsolve.formats.spelling import Speller
-from mapsolve.model.display import text_table
-from mapsolve.model.errors import InputError
 from mapsolve.model.result import finite_or_none
 from mapsolve.queries.sums import log_partition, probability
+from mapsolve.support.display import text_table
+from mapsolve.support.errors import InputError
 
 _EXAMPLES = """\b
 Examples:

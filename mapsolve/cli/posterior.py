@@ -8,7 +8,7 @@ import click
 
 from mapsolve.cli import common
 from mapsolve.formats.spelling import Speller
-from mapsolve.model.errors import InputError
+from mapsolve.support.errors import InputError
 
 soft_option = click.option(
     "--soft", multiple=True, metavar="NAME=L1,L2...", help="Soft evidence: one likelihood per state of a variable."

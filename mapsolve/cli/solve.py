@@ -11,10 +11,10 @@ import click
 from mapsolve.cli import common
 from mapsolve.cli.progress import solve_progress
 from mapsolve.formats.results import write_map
-from mapsolve.model.display import text_table
-from mapsolve.model.errors import InputError
 from mapsolve.model.result import Result
 from mapsolve.queries.solve import METHODS, solve
+from mapsolve.support.display import text_table
+from mapsolve.support.errors import InputError
 
 _MOST_ON_A_TERMINAL = 200
 _EXAMPLES = """\b
@@ -72,7 +72,7 @@ def _write_proof(result: Result, path: str) -> None:
 
 
 def _on_cluster(job: common.Job, scheduler: str, method: str, **options: Any) -> Result:
-    from mapsolve.research.distribution import solve_on_cluster
+    from mapsolve.jobs.cluster_solve import solve_on_cluster
 
     if method != "auto":
         raise InputError(f"--scheduler goes with the method auto, not {method}")

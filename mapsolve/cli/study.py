@@ -12,8 +12,8 @@ from mapsolve import plots
 from mapsolve.cli import common
 from mapsolve.cli.generate import FAMILY_HELP, parse_parameters, parse_value
 from mapsolve.cli.progress import job_progress
-from mapsolve.model.errors import InputError
-from mapsolve.research.studies import study
+from mapsolve.studies.study import study
+from mapsolve.support.errors import InputError
 
 _MOST_STEPS = 10_000
 _EXAMPLES = """\b

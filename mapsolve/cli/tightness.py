@@ -6,8 +6,8 @@ import click
 
 from mapsolve import plots
 from mapsolve.cli import common
-from mapsolve.model.errors import LimitError
-from mapsolve.research.tightness import tightness
+from mapsolve.studies.tightness import tightness
+from mapsolve.support.errors import LimitError
 
 _EXAMPLES = """\b
 Examples:

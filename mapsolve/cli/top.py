@@ -8,10 +8,10 @@ from typing import Any
 
 from mapsolve.cli import common
 from mapsolve.formats.results import write_map
-from mapsolve.model.display import text_table
-from mapsolve.model.errors import InputError
 from mapsolve.model.result import Result
 from mapsolve.queries.top import Ranking, top
+from mapsolve.support.display import text_table
+from mapsolve.support.errors import InputError
 
 _SHARED_OPTIONS = ("threads", "memory_limit", "seed")
 

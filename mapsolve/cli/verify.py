@@ -6,8 +6,8 @@ import click
 
 from mapsolve.certificate.checker import Verdict
 from mapsolve.cli import common
-from mapsolve.model.display import text_table
 from mapsolve.queries.verify import verify
+from mapsolve.support.display import text_table
 
 _EXAMPLES = """\b
 Examples:

@@ -6,8 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from mapsolve.model.flat import FlatModel, Floats, Ints, starts_of
+from mapsolve.model.flat import FlatModel
 from mapsolve.structure.orders import Plan
+from mapsolve.support.arrays import Floats, Ints, starts_of
 
 
 class StoppedError(Exception):

@@ -7,10 +7,11 @@ import math
 import numpy as np
 
 from mapsolve.elimination.buckets import Elimination, StoppedError
-from mapsolve.kernels.calibration import Calibration
-from mapsolve.kernels.walks import Walks
-from mapsolve.model.flat import FlatModel, Floats, Ints
+from mapsolve.kernels.elimination.calibration import Calibration
+from mapsolve.kernels.elimination.walks import Walks
+from mapsolve.model.flat import FlatModel
 from mapsolve.structure.orders import Plan
+from mapsolve.support.arrays import Floats, Ints
 
 
 def calibration_memory(plan: Plan) -> float:

@@ -9,10 +9,11 @@ import numpy as np
 from mapsolve.elimination.buckets import StoppedError
 from mapsolve.elimination.calibration import KeptElimination, calibration_memory, normalised
 from mapsolve.kernels.base import Stop
-from mapsolve.model.flat import FlatModel, Floats, Mask, gather_runs
+from mapsolve.model.flat import FlatModel
 from mapsolve.model.limits import MemoryLimit
 from mapsolve.structure.copies import split
 from mapsolve.structure.orders import Plan
+from mapsolve.support.arrays import Floats, Mask, gather_runs
 
 _TINY = 1e-9  # Keeps logs of beliefs finite, and shares away from zero.
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from mapsolve.engines.neighbourhoods import cross
-from mapsolve.kernels.annealing import Annealing
-from mapsolve.model.chance import Chance
+from mapsolve.kernels.local.annealing import Annealing
 from mapsolve.model.flat import FlatModel
-from mapsolve.problems.problem import Problem, Steps
+from mapsolve.runtime.problem import Problem, Steps
+from mapsolve.support.randomness import SeededRandom
 
 _LONGEST_SLICE = 2e8
 _LONGEST_RUN = 5000
@@ -26,7 +26,7 @@ def _softened(model: FlatModel) -> FlatModel:
 
 def anneal(problem: Problem, seed: int) -> Steps:
     """Temperatures are drawn around what moves from a local optimum lose, so they suit any scale."""
-    model, stop, rng = problem.model, problem.limits.stop, Chance(seed)
+    model, stop, rng = problem.model, problem.limits.stop, SeededRandom(seed)
     kernel = Annealing(_softened(model), stop, seed)
     sweeps, counted, losses = 0.0, 0.0, np.ones(1)
     while True:

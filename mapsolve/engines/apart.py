@@ -7,9 +7,10 @@ import numpy as np
 from scipy import sparse
 
 from mapsolve.engines.simplex import Simplex
-from mapsolve.model.flat import FlatModel, Ints
-from mapsolve.problems.problem import Limits
+from mapsolve.model.flat import FlatModel
 from mapsolve.relaxation.program import Program, column_count
+from mapsolve.runtime.problem import Limits
+from mapsolve.support.arrays import Ints
 
 _BYTES_PER_COLUMN = 3000
 

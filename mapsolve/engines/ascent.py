@@ -7,12 +7,13 @@ import sys
 
 import numpy as np
 
-from mapsolve.kernels.ascent import Ascent
-from mapsolve.model.flat import FlatModel, Ints, starts_of
+from mapsolve.kernels.dual.ascent import Ascent
+from mapsolve.model.flat import FlatModel
 from mapsolve.model.result import ALLOWANCE
 from mapsolve.presolve.restriction import Unchanged
-from mapsolve.problems.problem import Problem, Reduced, Steps
 from mapsolve.relaxation.dual import Dual
+from mapsolve.runtime.problem import Problem, Reduced, Steps
+from mapsolve.support.arrays import Ints, starts_of
 
 _MOST_SWEEPS = 8  # Between two looks at the bound.
 _MOMENTUM = 0.9  # Approached batch by batch, as the first moves are too long to repeat.

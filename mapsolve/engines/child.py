@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import IO
 
 from mapsolve.kernels.base import Stop
-from mapsolve.model.errors import LimitError
+from mapsolve.support.errors import LimitError
 
 _POLL_SECONDS = 0.02
 

@@ -6,10 +6,10 @@ import highspy
 import numpy as np
 
 from mapsolve.engines.highs import quiet_highs
-from mapsolve.kernels.cliques import Cliques
-from mapsolve.model.flat import Floats, Ints, gather_runs, starts_of
+from mapsolve.kernels.cuts.cliques import Cliques
 from mapsolve.model.result import ALLOWANCE
 from mapsolve.relaxation.packing import Packing
+from mapsolve.support.arrays import Floats, Ints, gather_runs, starts_of
 
 _LARGEST_COST = 1e5  # So that HiGHS's tolerances lie far below ours.
 _PIVOT_WORK, _STEP_WORK = 50, 3e7  # Per row, and for all pivots between two looks at the clock.

@@ -8,9 +8,9 @@ import numpy as np
 
 from mapsolve.engines.spin_nodes import children, settle_leaf
 from mapsolve.engines.tree import Node, Tree
-from mapsolve.model.flat import Ints
-from mapsolve.problems.problem import Problem, Steps
 from mapsolve.relaxation.cut_program import CutProgram
+from mapsolve.runtime.problem import Problem, Steps
+from mapsolve.support.arrays import Ints
 
 _ITERATIONS = 100  # Per burst, or as many as take the work that separating did.
 _FIRST_REACH, _MOST_REACH = 50, 5000

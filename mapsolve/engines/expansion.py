@@ -5,10 +5,11 @@ import math
 
 import numpy as np
 
-from mapsolve.kernels.expansion import Expansion
-from mapsolve.model.flat import FlatModel, Floats, Ints
+from mapsolve.kernels.flow.expansion import Expansion
+from mapsolve.model.flat import FlatModel
 from mapsolve.presolve.roof import fits_network, network_bytes
-from mapsolve.problems.problem import Problem, Steps
+from mapsolve.runtime.problem import Problem, Steps
+from mapsolve.support.arrays import Floats, Ints
 
 _SAMPLED_TABLES = 16
 _SAMPLED_LABELS = 24

@@ -1,8 +1,8 @@
 """Proving attractive binary pairwise models by one maximum flow."""
 
-from mapsolve.kernels.binary import BinaryCut
+from mapsolve.kernels.flow.binary import BinaryCut
 from mapsolve.presolve.roof import is_binary_pairwise, network_bytes
-from mapsolve.problems.problem import Problem
+from mapsolve.runtime.problem import Problem
 
 
 def solve_by_flow(problem: Problem) -> bool:

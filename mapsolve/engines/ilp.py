@@ -15,11 +15,11 @@ import numpy as np
 import pulp
 
 from mapsolve.engines.child import check_status, run_child
-from mapsolve.model.flat import Floats
 from mapsolve.model.result import ROUNDING
-from mapsolve.problems.tracker import Tracker
 from mapsolve.relaxation.export import mps_text
 from mapsolve.relaxation.program import Costs, Program, column_count
+from mapsolve.runtime.tracker import Tracker
+from mapsolve.support.arrays import Floats
 
 _BYTES_PER_COLUMN = 3000
 _LARGEST_COST = 1e10

@@ -14,11 +14,11 @@ from typing import Any
 import numpy as np
 
 from mapsolve.engines.child import check_status, run_child
-from mapsolve.kernels.rounding import Rounder
-from mapsolve.model.flat import Floats
-from mapsolve.problems.problem import Limits, Problem
+from mapsolve.kernels.cuts.rounding import Rounder
 from mapsolve.relaxation.program import INTEGRALITY, Costs, Program, Solution
+from mapsolve.runtime.problem import Limits, Problem
 from mapsolve.structure.orders import sweep_order
+from mapsolve.support.arrays import Floats
 
 BYTES_PER_COLUMN = 1200
 _MOST_NONZEROS_IN_PROCESS = 30_000

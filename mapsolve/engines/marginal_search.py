@@ -12,11 +12,12 @@ import numpy as np
 
 from mapsolve.elimination.buckets import Elimination
 from mapsolve.elimination.minibuckets import MiniBuckets, usual_work
-from mapsolve.model.flat import FlatModel, Ints, Mask
+from mapsolve.model.flat import FlatModel
 from mapsolve.model.result import ROUNDING, tolerance
 from mapsolve.presolve.restriction import Restriction, fixing
-from mapsolve.problems.problem import Limits
+from mapsolve.runtime.problem import Limits
 from mapsolve.structure.orders import Plan, best_plan, sweep_order
+from mapsolve.support.arrays import Ints, Mask
 
 _NODE_WORK = 0.3  # What one node's bound may cost, as a share of the usual work of mini-buckets.
 _TEMPERATURES, _TIGHTENING_ROUNDS = (0.5, 0.1), 10

@@ -6,17 +6,18 @@ import numpy as np
 
 from mapsolve.elimination.buckets import Elimination
 from mapsolve.kernels.base import Stop
-from mapsolve.kernels.ordering import Greedy
-from mapsolve.model.chance import Chance
-from mapsolve.model.flat import FlatModel, Ints
+from mapsolve.kernels.elimination.ordering import Greedy
+from mapsolve.model.flat import FlatModel
 from mapsolve.presolve.restriction import Restriction, fixing
-from mapsolve.problems.problem import Problem, Steps
+from mapsolve.runtime.problem import Problem, Steps
 from mapsolve.structure.orders import Plan
+from mapsolve.support.arrays import Ints
+from mapsolve.support.randomness import SeededRandom
 
 _MOST_BITS = 16
 
 
-def _reoptimise(model: FlatModel, states: Ints, bits: float, rng: Chance, stop: Stop) -> tuple[Ints, float]:
+def _reoptimise(model: FlatModel, states: Ints, bits: float, rng: SeededRandom, stop: Stop) -> tuple[Ints, float]:
     """The best assignment that agrees with `states` on a random set of variables, and the work that it took.
 
     The set is just large enough for buckets of 2^`bits` entries, and favours variables with many factors.
@@ -32,7 +33,7 @@ def _reoptimise(model: FlatModel, states: Ints, bits: float, rng: Chance, stop: 
     return improved, 200_000 + plan.work + 150 * len(model.scope_vars) + 500 * model.variable_count
 
 
-def cross(model: FlatModel, first: Ints, second: Ints, rng: Chance, stop: Stop) -> tuple[Ints, float]:
+def cross(model: FlatModel, first: Ints, second: Ints, rng: SeededRandom, stop: Stop) -> tuple[Ints, float]:
     """An assignment at least as good as the first, with each state from one of the two."""
     live = np.zeros(model.state_start[-1], bool)
     live[model.state_start[:-1] + first] = live[model.state_start[:-1] + second] = True
@@ -47,7 +48,7 @@ def search_neighbourhoods(problem: Problem, seed: int) -> Steps:
     A suggestion is repaired, then crossed with the best assignment: a relaxation sees moves too large for any
     neighbourhood.
     """
-    model, stop, rng = problem.model, problem.limits.stop, Chance(seed)
+    model, stop, rng = problem.model, problem.limits.stop, SeededRandom(seed)
     least_bits = min(_MOST_BITS, 4 + 2 * np.log2(model.sizes.mean()))
     bits, states, value = least_bits, None, -np.inf
     while True:

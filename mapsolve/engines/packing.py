@@ -10,9 +10,9 @@ import numpy as np
 
 from mapsolve.engines.clique_program import CliqueProgram
 from mapsolve.engines.tree import Node, Tree
-from mapsolve.model.flat import Floats, Ints
-from mapsolve.problems.problem import Steps
 from mapsolve.relaxation.packing import Packing
+from mapsolve.runtime.problem import Steps
+from mapsolve.support.arrays import Floats, Ints
 
 
 def add_cliques(tree: Tree, program: CliqueProgram) -> Steps:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from mapsolve.engines.tree import Node, Tree
-from mapsolve.kernels.search import Search
-from mapsolve.model.flat import Ints
-from mapsolve.problems.problem import Steps
+from mapsolve.kernels.search.depth_first import Search
 from mapsolve.relaxation.dual import Dual
+from mapsolve.runtime.problem import Steps
+from mapsolve.support.arrays import Ints
 
 _FIRST_BACKTRACKS, _MOST_BACKTRACKS = 4, 1024
 _MOST_WORK = 1e8

@@ -9,11 +9,11 @@ import numpy as np
 
 from mapsolve.engines.spin_nodes import children, settle_leaf
 from mapsolve.engines.tree import Node, Tree
-from mapsolve.kernels.mixing import RANK, Mixing
-from mapsolve.model.flat import Floats, Ints
+from mapsolve.kernels.cuts.mixing import RANK, Mixing
 from mapsolve.model.result import ALLOWANCE
-from mapsolve.problems.problem import Steps
 from mapsolve.relaxation.spins import SpinForm
+from mapsolve.runtime.problem import Steps
+from mapsolve.support.arrays import Floats, Ints
 
 _SWEEPS, _MOST_BURSTS = 4, 12
 _EXACT_EVERY = 4  # Levels between two eigenvalue bounds, which cost more than the test for pruning does.

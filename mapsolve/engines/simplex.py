@@ -11,10 +11,10 @@ from scipy import sparse
 from mapsolve.elimination.buckets import StoppedError
 from mapsolve.engines.highs import quiet_highs
 from mapsolve.kernels.base import Stop
-from mapsolve.model.errors import MapsolveError
-from mapsolve.model.flat import Floats
 from mapsolve.relaxation.program import Costs, Program, Solution
 from mapsolve.relaxation.splits import Cuts, SplitGraph
+from mapsolve.support.arrays import Floats
+from mapsolve.support.errors import MapsolveError
 
 # A callback slows every iteration, and a smaller program ends before anyone could ask it to.
 _LEAST_NONZEROS_TO_WATCH = 10_000

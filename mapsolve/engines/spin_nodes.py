@@ -3,7 +3,7 @@
 import numpy as np
 
 from mapsolve.engines.tree import Node, Tree
-from mapsolve.model.flat import Floats, Ints
+from mapsolve.support.arrays import Floats, Ints
 
 
 def children(bound: float, decisions: Ints, variable: int, spins: Floats) -> list[Node]:

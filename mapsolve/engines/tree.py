@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from mapsolve.model.flat import Ints
-from mapsolve.problems.problem import Problem, Steps
+from mapsolve.runtime.problem import Problem, Steps
+from mapsolve.support.arrays import Ints
 
 Node = tuple[float, Ints]
 _IDLE_WORK = 1e6

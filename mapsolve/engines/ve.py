@@ -3,9 +3,9 @@
 import numpy as np
 
 from mapsolve.elimination.buckets import Elimination
-from mapsolve.model.flat import Ints
-from mapsolve.problems.problem import Problem
+from mapsolve.runtime.problem import Problem
 from mapsolve.structure.orders import Plan, best_plan
+from mapsolve.support.arrays import Ints
 
 
 def solve_by_plan(problem: Problem, plan: Plan) -> None:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from mapsolve.engines.ascent import DualAscent
-from mapsolve.model.flat import FlatModel, Ints, Mask
+from mapsolve.model.flat import FlatModel
 from mapsolve.presolve.restriction import Restriction
-from mapsolve.problems.problem import Limits, Problem
+from mapsolve.runtime.problem import Limits, Problem
+from mapsolve.support.arrays import Ints, Mask
 
 
 class _Above(Problem):

@@ -4,8 +4,8 @@ import math
 import os
 
 from mapsolve.formats.files import PathLike, shown_name, split_compression
-from mapsolve.model.errors import InputError
 from mapsolve.model.graph import FactorGraph
+from mapsolve.support.errors import InputError
 
 _NETWORK_KINDS = {"bif": "BIF", "xmlbif": "XMLBIF", "bifxml": "XMLBIF", "xml": "XMLBIF", "net": "NET", "xdsl": "XDSL"}
 WRITABLE = ("uai", "lg", "wcsp", "cfn")

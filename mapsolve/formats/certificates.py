@@ -11,8 +11,8 @@ import numpy as np
 from mapsolve.formats.files import PathLike, read_bytes, shown_name
 from mapsolve.formats.output import create
 from mapsolve.model.certificate import INTEGER_ARRAYS, Certificate, Step
-from mapsolve.model.errors import InputError
 from mapsolve.model.limits import MemoryLimit
+from mapsolve.support.errors import InputError
 
 VERSION = 2  # Version 1 has the same members, and lacks the last two kinds of step.
 

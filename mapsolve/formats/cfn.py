@@ -17,13 +17,14 @@ from mapsolve.formats.costs import SparseTable, affordable_decimals, cost_model,
 from mapsolve.formats.files import PathLike, padded, read_bytes, scan, shown_name
 from mapsolve.formats.output import create_text
 from mapsolve.formats.text import lines, names_as_text, pieces, with_constant_as_factor
-from mapsolve.kernels.cost_files import bracketed, read_tuples, stays_sparse
-from mapsolve.kernels.scanner import Scanner
-from mapsolve.model.errors import InputError
-from mapsolve.model.flat import FlatModel, Floats, Ints
+from mapsolve.kernels.io.cost_files import bracketed, read_tuples, stays_sparse
+from mapsolve.kernels.io.scanner import Scanner
+from mapsolve.model.flat import FlatModel
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.limits import require_entries
 from mapsolve.model.variables import Variables
+from mapsolve.support.arrays import Floats, Ints
+from mapsolve.support.errors import InputError
 
 _LARGEST_TOTAL = 1e17  # toulbar2 adds costs in 64-bit integers.
 _FORBIDDEN = ("inf", "+inf", "-inf", "infinity", "-infinity")

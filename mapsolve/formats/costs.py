@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mapsolve.model.flat import FlatModel, Floats, Ints, Mask
+from mapsolve.model.flat import FlatModel
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.limits import require_entries
 from mapsolve.model.variables import Variables
+from mapsolve.support.arrays import Floats, Ints, Mask
 
 
 class SparseTable(NamedTuple):

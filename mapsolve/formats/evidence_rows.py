@@ -10,8 +10,8 @@ from typing import Any
 from mapsolve.formats.files import PathLike, read_bytes, shown_name
 from mapsolve.formats.spelling import Speller
 from mapsolve.formats.spreadsheet import from_cell
-from mapsolve.model.errors import InputError
 from mapsolve.model.graph import FactorGraph
+from mapsolve.support.errors import InputError
 
 Evidence = dict[Hashable, Hashable]
 

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mapsolve.kernels.scanner import PADDING, ScanError, Scanner
-from mapsolve.model.errors import InputError, LimitError
+from mapsolve.kernels.io.scanner import PADDING, ScanError, Scanner
 from mapsolve.model.limits import MOST_UNPACKED_BYTES, format_bytes
+from mapsolve.support.errors import InputError, LimitError
 
 PathLike = str | os.PathLike[str]
 Bytes = np.ndarray[Any, np.dtype[np.uint8]]

@@ -10,7 +10,7 @@ from importlib import import_module
 from typing import IO, Any
 
 from mapsolve.formats.files import PathLike, split_compression
-from mapsolve.model.errors import InputError, OutputError
+from mapsolve.support.errors import InputError, OutputError
 
 # The highest levels take several times as long on tables of numbers, and save a few percent.
 _LEVELS = {"zlib_ng.gzip_ng": {"compresslevel": 4}, "lzma": {"preset": 2}, "bz2": {}}

@@ -13,10 +13,10 @@ import numpy as np
 
 from mapsolve.formats.conditionals import is_bayesian
 from mapsolve.formats.files import PathLike, read_bytes, shown_name
-from mapsolve.model.errors import InputError
-from mapsolve.model.extras import import_extra
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.networks import BayesianNetwork, MarkovRandomField
+from mapsolve.support.errors import InputError
+from mapsolve.support.extras import import_extra
 
 
 @contextmanager

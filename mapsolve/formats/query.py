@@ -3,8 +3,8 @@
 from collections.abc import Hashable
 
 from mapsolve.formats.files import PathLike, scan, shown_name
-from mapsolve.model.errors import InputError
 from mapsolve.model.graph import FactorGraph
+from mapsolve.support.errors import InputError
 
 
 def read_query(path: PathLike, model: FactorGraph) -> list[Hashable]:

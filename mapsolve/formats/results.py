@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from mapsolve.formats.files import PathLike
 from mapsolve.formats.output import create_text
-from mapsolve.model.flat import Floats
+from mapsolve.support.arrays import Floats
 
 
 def _write(path: PathLike, task: str, numbers: Iterable[float]) -> None:

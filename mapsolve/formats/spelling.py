@@ -6,9 +6,9 @@ import re
 from collections.abc import Hashable, Iterable
 from functools import cached_property
 
-from mapsolve.model.display import listing
-from mapsolve.model.errors import InputError
 from mapsolve.model.variables import Variables
+from mapsolve.support.display import listing
+from mapsolve.support.errors import InputError
 
 
 def _loosely(text: str) -> str:

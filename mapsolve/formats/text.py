@@ -8,10 +8,11 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from mapsolve.kernels.writing import json_as_lines
-from mapsolve.model.errors import InputError
-from mapsolve.model.flat import FlatModel, Floats, Ints, gather_runs, starts_of
+from mapsolve.kernels.io.writing import json_as_lines
+from mapsolve.model.flat import FlatModel
 from mapsolve.model.variables import Variables
+from mapsolve.support.arrays import Floats, Ints, gather_runs, starts_of
+from mapsolve.support.errors import InputError
 
 _PIECE_ENTRIES = 1 << 15  # Few enough for the arrays and the text of a piece to stay in the processor's cache.
 

@@ -7,10 +7,11 @@ import numpy as np
 
 from mapsolve.formats.files import PathLike, scan
 from mapsolve.formats.output import create
-from mapsolve.model.errors import InputError
-from mapsolve.model.flat import FlatModel, Floats, starts_of
+from mapsolve.model.flat import FlatModel
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.limits import MOST_STATES
+from mapsolve.support.arrays import Floats, starts_of
+from mapsolve.support.errors import InputError
 
 _LARGEST_EXPONENT = 1e15
 _LARGEST_PLAIN_LOG = 660  # Entries further from 1 may not fit in a float.

@@ -6,13 +6,14 @@ import numpy as np
 
 from mapsolve.formats.costs import cost_model
 from mapsolve.formats.files import PathLike, scan
-from mapsolve.kernels.cost_files import FIRST_GATE, HARD, Clauses
-from mapsolve.kernels.scanner import LARGEST_INTEGER, Scanner
-from mapsolve.model.errors import InputError
-from mapsolve.model.flat import FlatModel, Floats, Ints, starts_of
+from mapsolve.kernels.io.cost_files import FIRST_GATE, HARD, Clauses
+from mapsolve.kernels.io.scanner import LARGEST_INTEGER, Scanner
+from mapsolve.model.flat import FlatModel
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.limits import MOST_VARIABLES
 from mapsolve.model.variables import Variables
+from mapsolve.support.arrays import Floats, Ints, starts_of
+from mapsolve.support.errors import InputError
 
 
 def read_wcnf(path: PathLike) -> FactorGraph:

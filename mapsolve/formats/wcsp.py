@@ -7,7 +7,7 @@ import numpy as np
 from mapsolve.formats.costs import SparseTable, affordable_decimals, cost_model, exact_decimals
 from mapsolve.formats.files import PathLike, scan
 from mapsolve.formats.output import create
-from mapsolve.kernels.cost_files import WcspFunctions
+from mapsolve.kernels.io.cost_files import WcspFunctions
 from mapsolve.model.flat import FlatModel
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.limits import MOST_STATES, require_entries
@@ -44,7 +44,7 @@ def read_wcsp(path: PathLike) -> FactorGraph:
 
 def write_wcsp(model: FactorGraph, path: PathLike) -> list[str]:
     from mapsolve.formats.text import lines, with_constant_as_factor
-    from mapsolve.kernels.writing import WcspLines
+    from mapsolve.kernels.io.writing import WcspLines
 
     flat = with_constant_as_factor(model.flat)
     shifts = flat.ranges.greatest.clip(0)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mapsolve.model.flat import Floats, Ints
+from mapsolve.support.arrays import Floats, Ints
 
 # How many arrays of integers each kind of step has. A file numbers the kinds in this order.
 INTEGER_ARRAYS = {

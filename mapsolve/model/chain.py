@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mapsolve.model.errors import InputError
 from mapsolve.model.factor import log_table
-from mapsolve.model.flat import Floats
 from mapsolve.model.networks import BayesianNetwork
 from mapsolve.model.variables import Variables
+from mapsolve.support.arrays import Floats
+from mapsolve.support.errors import InputError
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

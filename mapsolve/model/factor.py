@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mapsolve.kernels.tables import to_log_values
-from mapsolve.model.display import printable
-from mapsolve.model.errors import InputError
-from mapsolve.model.flat import Floats
 from mapsolve.model.limits import MemoryLimit
 from mapsolve.model.variables import Assignment, Variables
+from mapsolve.support.arrays import Floats
+from mapsolve.support.display import printable
+from mapsolve.support.errors import InputError
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mapsolve.kernels.tables import to_log_values
-from mapsolve.model.display import PREVIEW, html_table, listing
-from mapsolve.model.errors import InputError
 from mapsolve.model.factor import Factor, log_table, name_list
-from mapsolve.model.flat import FlatModel, Floats, Ints
+from mapsolve.model.flat import FlatModel
 from mapsolve.model.variables import Assignment, States, Variables
+from mapsolve.support.arrays import Floats, Ints
+from mapsolve.support.display import PREVIEW, html_table, listing
+from mapsolve.support.errors import InputError
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

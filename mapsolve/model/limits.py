@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from mapsolve.model.errors import InputError, LimitError
+from mapsolve.support.errors import InputError, LimitError
 
 MOST_VARIABLES = 100_000_000
 MOST_STATES = 10_000_000

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 
-from mapsolve.model.flat import Floats, Ints
 from mapsolve.model.variables import Variables
+from mapsolve.support.arrays import Floats, Ints
 
 
 class Marginals(Mapping[Hashable, dict[Hashable, float]]):

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from mapsolve.model.errors import InputError
 from mapsolve.model.factor import Factor, name_list
-from mapsolve.model.flat import FlatModel, Floats, Ints
+from mapsolve.model.flat import FlatModel
 from mapsolve.model.graph import FactorGraph
+from mapsolve.support.arrays import Floats, Ints
+from mapsolve.support.errors import InputError
 
 if TYPE_CHECKING:
     import networkx as nx

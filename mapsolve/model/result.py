@@ -9,9 +9,9 @@ from enum import StrEnum
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from mapsolve.model.display import PREVIEW, html_table, listing, text_table
-from mapsolve.model.flat import Ints
 from mapsolve.model.variables import Variables
+from mapsolve.support.arrays import Ints
+from mapsolve.support.display import PREVIEW, html_table, listing, text_table
 
 if TYPE_CHECKING:
     from mapsolve.model.certificate import Certificate

@@ -8,9 +8,9 @@ from functools import cached_property
 
 import numpy as np
 
-from mapsolve.model.flat import Floats, Ints, starts_of
 from mapsolve.model.marginals import Marginals
 from mapsolve.model.variables import Variables
+from mapsolve.support.arrays import Floats, Ints, starts_of
 
 
 @dataclass(frozen=True, eq=False)

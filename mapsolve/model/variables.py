@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from mapsolve.kernels.tables import first_misfit
-from mapsolve.model.errors import InputError
-from mapsolve.model.flat import Ints
 from mapsolve.model.limits import MOST_STATES, MOST_VARIABLES, require_variables
+from mapsolve.support.arrays import Ints
+from mapsolve.support.errors import InputError
 
 Assignment = Mapping[Any, Any]
 States = int | Iterable[Hashable]

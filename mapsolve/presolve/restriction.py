@@ -8,8 +8,9 @@ from typing import Protocol
 
 import numpy as np
 
-from mapsolve.kernels import restriction as kernel
-from mapsolve.model.flat import FlatModel, Ints, Mask
+from mapsolve.kernels.presolve import restriction as kernel
+from mapsolve.model.flat import FlatModel
+from mapsolve.support.arrays import Ints, Mask
 
 
 class Reduction(Protocol):

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from mapsolve.kernels.base import Stop
-from mapsolve.kernels.binary import BinaryCut
-from mapsolve.model.flat import FlatModel, Mask
+from mapsolve.kernels.flow.binary import BinaryCut
+from mapsolve.model.flat import FlatModel
+from mapsolve.support.arrays import Mask
 
 _MOST_FACTORS = 2**28  # Arcs are numbered in 32 bits, and a factor takes up to four.
 

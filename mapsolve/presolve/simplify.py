@@ -6,10 +6,11 @@ import numpy as np
 
 from mapsolve.elimination.buckets import Elimination
 from mapsolve.kernels.base import Stop
-from mapsolve.kernels.pruning import Pruning
-from mapsolve.model.flat import FlatModel, Ints, Mask
+from mapsolve.kernels.presolve.pruning import Pruning
+from mapsolve.model.flat import FlatModel
 from mapsolve.presolve.restriction import Reduction, Restriction
 from mapsolve.structure.orders import Plan, greedy_order
+from mapsolve.support.arrays import Ints, Mask
 
 # Dominance tests cost a pass over the tables per rival, so large models get fewer rivals, or none.
 _DOMINANCE_WORK = 1_500_000

@@ -13,10 +13,10 @@ from mapsolve.model.graph import FactorGraph
 from mapsolve.model.result import ROUNDING
 from mapsolve.model.variables import Assignment
 from mapsolve.presolve.restriction import Restriction, fixing
-from mapsolve.problems.supervision import interruptibly
 from mapsolve.queries.options import check_amount, check_count
 from mapsolve.queries.posterior import Posterior, SoftEvidence, find_plan
 from mapsolve.queries.solve import solve
+from mapsolve.runtime.supervision import interruptibly
 from mapsolve.structure.cutset import find_cutset
 from mapsolve.structure.orders import Plan
 

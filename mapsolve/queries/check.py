@@ -7,14 +7,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from mapsolve.model.display import columns_table
-from mapsolve.model.errors import InputError, LimitError
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.result import Result
 from mapsolve.model.variables import Assignment
-from mapsolve.problems.tracker import Tracker
 from mapsolve.queries.options import make_limits
 from mapsolve.queries.solve import METHODS, solve
+from mapsolve.runtime.tracker import Tracker
+from mapsolve.support.display import columns_table
+from mapsolve.support.errors import InputError, LimitError
 
 
 @dataclass(frozen=True)

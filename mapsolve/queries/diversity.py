@@ -6,10 +6,11 @@ import math
 
 import numpy as np
 
-from mapsolve.model.flat import FlatModel, Ints
-from mapsolve.problems.problem import Limits
-from mapsolve.problems.supervision import within_limits
+from mapsolve.model.flat import FlatModel
 from mapsolve.queries.ranking import Ranker
+from mapsolve.runtime.problem import Limits
+from mapsolve.runtime.supervision import within_limits
+from mapsolve.support.arrays import Ints
 
 # The plain ranking that is sifted first has this many rows per assignment wanted, and at most this many cells.
 _CANDIDATES, _MOST_CELLS = 500, 2_000_000

@@ -8,14 +8,15 @@ import numpy as np
 
 from mapsolve.elimination.buckets import StoppedError
 from mapsolve.elimination.calibration import KeptElimination
-from mapsolve.kernels.draws import Gibbs
-from mapsolve.model.flat import FlatModel, Ints, gather_runs
+from mapsolve.kernels.approximate.draws import Gibbs
+from mapsolve.model.flat import FlatModel
 from mapsolve.model.graph import FactorGraph
 from mapsolve.presolve.restriction import Restriction, fixing
-from mapsolve.problems.supervision import interruptibly
 from mapsolve.queries.posterior import Posterior, find_plan
 from mapsolve.queries.solve import solve
+from mapsolve.runtime.supervision import interruptibly
 from mapsolve.structure.orders import Plan
+from mapsolve.support.arrays import Ints, gather_runs
 
 _MOST_R_HAT = 1.05
 _MOST_BLOCK_WORK = 3e6  # Table entries that one joint draw of the tied variables may visit.

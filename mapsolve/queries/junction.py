@@ -14,16 +14,16 @@ import numpy as np
 from mapsolve.elimination.buckets import Elimination
 from mapsolve.elimination.calibration import KeptElimination, calibration_memory
 from mapsolve.kernels.base import Stop
-from mapsolve.model.flat import Floats, Ints
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.limits import MemoryLimit
 from mapsolve.model.marginals import Marginals
 from mapsolve.model.result import Result, Status
 from mapsolve.model.variables import Assignment
-from mapsolve.problems.supervision import interruptibly
 from mapsolve.queries.posterior import SoftEvidence, centred, find_plan, impossible, log_likelihoods, require_memory
+from mapsolve.runtime.supervision import interruptibly
 from mapsolve.structure.cliques import Clique, clique_tree
 from mapsolve.structure.orders import Plan
+from mapsolve.support.arrays import Floats, Ints
 
 T = TypeVar("T")
 

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from mapsolve.model.errors import InputError
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.result import Result, Status
 from mapsolve.model.variables import Variables
 from mapsolve.queries.junction import Compiled
 from mapsolve.queries.options import make_limits
 from mapsolve.queries.solve import solve
+from mapsolve.support.errors import InputError
 
 # Up to this many table entries per row, one shared elimination beats a fresh start of the full solver.
 _MOST_SHARED_WORK = 3e7

@@ -15,10 +15,10 @@ from mapsolve.model.factor import name_list
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.result import Result, Status
 from mapsolve.model.variables import Assignment
-from mapsolve.problems.supervision import within_limits
 from mapsolve.queries.options import make_limits
 from mapsolve.queries.posterior import ORDERING_COST, Posterior, SoftEvidence, require_memory
 from mapsolve.queries.solve import solve
+from mapsolve.runtime.supervision import within_limits
 from mapsolve.structure.orders import Plan, best_plan
 
 # Above this many table entries, a search goes before the elimination, so that a time limit finds an answer ready.

@@ -5,9 +5,9 @@ import os
 import time
 from numbers import Integral, Real
 
-from mapsolve.model.errors import InputError
 from mapsolve.model.limits import MemoryLimit
-from mapsolve.problems.problem import Limits
+from mapsolve.runtime.problem import Limits
+from mapsolve.support.errors import InputError
 
 
 def available_cores() -> int:

@@ -10,17 +10,18 @@ import numpy as np
 
 from mapsolve.elimination.calibration import KeptElimination
 from mapsolve.kernels.base import Stop
-from mapsolve.model.errors import InputError
 from mapsolve.model.factor import log_table
-from mapsolve.model.flat import FlatModel, Floats, Ints, gather_runs
+from mapsolve.model.flat import FlatModel
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.limits import MemoryLimit
 from mapsolve.model.variables import Assignment, Variables
 from mapsolve.presolve.restriction import condition
-from mapsolve.problems.supervision import interruptibly
-from mapsolve.problems.tracker import recentred
+from mapsolve.runtime.supervision import interruptibly
+from mapsolve.runtime.tracker import recentred
 from mapsolve.structure.barren import barren_factors
 from mapsolve.structure.orders import Plan, best_plan
+from mapsolve.support.arrays import Floats, Ints, gather_runs
+from mapsolve.support.errors import InputError
 
 SoftEvidence = Mapping[Any, Any]
 T = TypeVar("T")

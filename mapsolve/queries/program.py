@@ -14,18 +14,19 @@ from mapsolve.engines.lp import BYTES_PER_COLUMN
 from mapsolve.formats import suffix_of
 from mapsolve.formats.files import PathLike
 from mapsolve.formats.output import create_text
-from mapsolve.model.errors import InputError, LimitError
 from mapsolve.model.factor import name_list
-from mapsolve.model.flat import FlatModel, Floats, Ints, starts_of
+from mapsolve.model.flat import FlatModel
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.variables import Assignment
 from mapsolve.presolve.restriction import Restriction, Unchanged, condition
-from mapsolve.problems.problem import Limits
-from mapsolve.problems.supervision import interruptibly
 from mapsolve.queries.options import make_limits
 from mapsolve.relaxation.export import lp_text, mps_text
 from mapsolve.relaxation.hierarchy import cluster_size, clusters_up_to
 from mapsolve.relaxation.program import INTEGRALITY, Program, column_count, with_zero_factors
+from mapsolve.runtime.problem import Limits
+from mapsolve.runtime.supervision import interruptibly
+from mapsolve.support.arrays import Floats, Ints, starts_of
+from mapsolve.support.errors import InputError, LimitError
 
 Level = str | Iterable[Iterable[Hashable]]
 States = dict[Hashable, Hashable]

@@ -9,17 +9,18 @@ import numpy as np
 
 from mapsolve.elimination.buckets import StoppedError
 from mapsolve.elimination.calibration import normalised
-from mapsolve.kernels.propagation import Propagation
-from mapsolve.model.errors import InputError
-from mapsolve.model.flat import FlatModel, Ints
+from mapsolve.kernels.approximate.propagation import Propagation
+from mapsolve.model.flat import FlatModel
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.marginals import Marginals
 from mapsolve.model.variables import Assignment
 from mapsolve.presolve.restriction import Restriction
-from mapsolve.problems.supervision import interruptibly
 from mapsolve.queries.options import check_amount, check_count
 from mapsolve.queries.posterior import Posterior, SoftEvidence
+from mapsolve.runtime.supervision import interruptibly
 from mapsolve.structure.orders import components, sweep_order
+from mapsolve.support.arrays import Ints
+from mapsolve.support.errors import InputError
 
 _DEPTH = 700.0  # How far below its tables' range a loopy message may sink: a ratio that floats round to zero.
 

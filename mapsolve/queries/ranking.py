@@ -13,16 +13,17 @@ import numpy as np
 from mapsolve.elimination.buckets import StoppedError
 from mapsolve.elimination.calibration import KeptElimination
 from mapsolve.engines.viability import viable_states
-from mapsolve.model.flat import FlatModel, Floats, Ints, Mask
+from mapsolve.model.flat import FlatModel
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.result import ROUNDING, tolerance
 from mapsolve.presolve.restriction import Restriction, fixing
-from mapsolve.problems.problem import Limits
-from mapsolve.problems.supervision import within_limits
 from mapsolve.queries.posterior import ORDERING_COST
 from mapsolve.queries.solve import solve
+from mapsolve.runtime.problem import Limits
+from mapsolve.runtime.supervision import within_limits
 from mapsolve.structure.cutset import find_cutset
 from mapsolve.structure.orders import Plan, best_plan
+from mapsolve.support.arrays import Floats, Ints, Mask
 
 # In table entries visited: an elimination that needs no first answer before it, the dearest one that still beats
 # the solves for a hundred assignments, and the one that ranks the assignments sharing states of the cutset.

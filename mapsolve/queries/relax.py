@@ -14,18 +14,18 @@ import numpy as np
 from mapsolve.elimination.buckets import StoppedError
 from mapsolve.engines.lp import solve_by_linprog
 from mapsolve.engines.simplex import Simplex
-from mapsolve.model.flat import Floats, Ints
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.result import Progress, Result
 from mapsolve.model.variables import Assignment
 from mapsolve.presolve.restriction import condition
-from mapsolve.problems.problem import Limits
-from mapsolve.problems.supervision import supervise
-from mapsolve.problems.tracker import Tracker
 from mapsolve.queries.options import make_limits
 from mapsolve.queries.program import IntegerProgram, Level
 from mapsolve.relaxation.program import Solution
 from mapsolve.relaxation.splits import Cuts
+from mapsolve.runtime.problem import Limits
+from mapsolve.runtime.supervision import supervise
+from mapsolve.runtime.tracker import Tracker
+from mapsolve.support.arrays import Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)

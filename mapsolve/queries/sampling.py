@@ -8,18 +8,18 @@ import warnings
 import numpy as np
 
 from mapsolve.formats.conditionals import is_bayesian
+from mapsolve.kernels.approximate.draws import Forward
 from mapsolve.kernels.base import Stop
-from mapsolve.kernels.draws import Forward
-from mapsolve.model.errors import InputError, LimitError
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.limits import MemoryLimit
 from mapsolve.model.networks import BayesianNetwork
 from mapsolve.model.samples import Samples
 from mapsolve.model.variables import Assignment
-from mapsolve.problems.supervision import interruptibly
 from mapsolve.queries.gibbs import Chains
 from mapsolve.queries.options import check_count
 from mapsolve.queries.posterior import Posterior, SoftEvidence, log_likelihoods
+from mapsolve.runtime.supervision import interruptibly
+from mapsolve.support.errors import InputError, LimitError
 
 METHODS = ("auto", "forward", "weighting", "exact", "gibbs")
 

@@ -7,14 +7,14 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 import numpy as np
 
 from mapsolve.engines.ve import solve_by_elimination
-from mapsolve.model.errors import InputError
-from mapsolve.model.flat import Ints
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.result import Progress, Result
 from mapsolve.model.variables import Assignment
-from mapsolve.problems.tracker import Tracker
 from mapsolve.queries.options import check_amount, make_limits
+from mapsolve.runtime.tracker import Tracker
 from mapsolve.strategy.auto import solve_automatically, solve_by_engines, solve_directly
+from mapsolve.support.arrays import Ints
+from mapsolve.support.errors import InputError
 
 METHODS = ("auto", "ilp", "lp", "ve")
 _BRIEF_ENTRIES = 50_000  # Up to here the direct methods end within milliseconds, so they need no watching thread.

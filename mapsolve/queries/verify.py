@@ -8,10 +8,10 @@ from mapsolve.certificate.checker import Verdict, check
 from mapsolve.formats.certificates import read_certificate
 from mapsolve.formats.files import PathLike
 from mapsolve.model.certificate import Certificate
-from mapsolve.model.errors import InputError
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.limits import MemoryLimit
 from mapsolve.model.variables import Assignment
+from mapsolve.support.errors import InputError
 
 
 def verify(

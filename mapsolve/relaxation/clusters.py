@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from mapsolve.kernels.base import Stop
-from mapsolve.kernels.probing import Probing
-from mapsolve.model.chance import Chance
+from mapsolve.kernels.dual.probing import Probing
 from mapsolve.model.flat import FlatModel
 from mapsolve.relaxation.dual import Dual
+from mapsolve.support.randomness import SeededRandom
 
 _LARGEST_CLUSTER = 2**14
 _FIRST_REACH = 120  # Factors that one probe may revise. Short cycles come first, as they cost least.
@@ -24,7 +24,7 @@ class ClusterSearch:
     def __init__(self, gap: float, variable_count: int) -> None:
         self.epsilon, self.reach = gap * min(0.04, 20 / variable_count), _FIRST_REACH
 
-    def find(self, dual: Dual, stop: Stop, rng: Chance) -> tuple[list[tuple[int, ...]], float]:
+    def find(self, dual: Dual, stop: Stop, rng: SeededRandom) -> tuple[list[tuple[int, ...]], float]:
         """Clusters, each a factor's scope and one more variable, the surest and cheapest first; and the work done."""
         model, probing = dual.model, Probing(dual, stop)
         lengths = np.diff(model.table_start)[model.table_of].tolist()

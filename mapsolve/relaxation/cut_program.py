@@ -5,12 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from mapsolve.kernels.base import Stop
-from mapsolve.kernels.cycles import Walker
-from mapsolve.kernels.primal_dual import PrimalDual
-from mapsolve.model.flat import Floats, Ints
+from mapsolve.kernels.cuts.cycles import Walker
+from mapsolve.kernels.cuts.primal_dual import PrimalDual
 from mapsolve.model.result import ALLOWANCE
 from mapsolve.relaxation.cycles import CycleFinder, Cycles
 from mapsolve.relaxation.spins import SpinForm
+from mapsolve.support.arrays import Floats, Ints
 
 _TRIANGLE_SIGNS = np.array([[-1, -1, -1], [-1, 1, 1], [1, -1, 1], [1, 1, -1]])
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mapsolve.kernels.base import Stop
-from mapsolve.kernels.cycles import Walker
-from mapsolve.model.flat import Floats, Ints, gather_runs
+from mapsolve.kernels.cuts.cycles import Walker
+from mapsolve.support.arrays import Floats, Ints, gather_runs
 
 
 class Cycles(NamedTuple):

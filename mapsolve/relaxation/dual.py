@@ -6,14 +6,15 @@ import copy
 
 import numpy as np
 
-from mapsolve.kernels.tuples import Lister
-from mapsolve.model.flat import FlatModel, Ints, starts_of
+from mapsolve.kernels.dual.tuples import Lister
+from mapsolve.model.flat import FlatModel
 from mapsolve.relaxation.regions import find_regions
 from mapsolve.structure.orders import sweep_order
+from mapsolve.support.arrays import Ints, starts_of
 
 
 class Dual:
-    """The arrays that `kernels.network.Network` works on, for a model whose nested factors are merged.
+    """The arrays that `kernels.dual.messages.Messages` works on, for a model whose nested factors are merged.
 
     Nodes are the regions' separators, and unary factors belong to their variable's node. Links are numbered factor by
     factor. Pairwise tables stay as they are; other factors become lists of their allowed entries.

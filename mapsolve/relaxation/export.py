@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-from mapsolve.model.flat import Floats
 from mapsolve.relaxation.program import Program
+from mapsolve.support.arrays import Floats
 
 _PIECE = 5000
 _TERMS_PER_LINE = 8

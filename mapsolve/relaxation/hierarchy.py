@@ -8,9 +8,9 @@ import re
 from collections.abc import Callable
 
 from mapsolve.kernels.base import Stop
-from mapsolve.model.errors import InputError
 from mapsolve.model.flat import FlatModel
 from mapsolve.structure.orders import best_plan
+from mapsolve.support.errors import InputError
 
 _CLUSTER_SIZES = {"singleton": 0, "local": 0, "cycle": 0, "junction-tree": math.inf}
 

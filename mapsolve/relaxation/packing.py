@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from mapsolve.model.flat import FlatModel, Ints, gather_runs, starts_of
+from mapsolve.model.flat import FlatModel
+from mapsolve.support.arrays import Ints, gather_runs, starts_of
 
 _NONE_LOSS = 4  # In margins: what a variable loses by having no state, where all of its states can clash.
 

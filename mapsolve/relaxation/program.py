@@ -12,8 +12,9 @@ from scipy import sparse
 
 from mapsolve.elimination.buckets import StoppedError
 from mapsolve.kernels.base import Stop
-from mapsolve.model.flat import FlatModel, Floats, Ints, gather_runs, starts_of
+from mapsolve.model.flat import FlatModel
 from mapsolve.relaxation.regions import Regions, find_regions
+from mapsolve.support.arrays import Floats, Ints, gather_runs, starts_of
 
 # Solvers work to absolute tolerances near 1e-7, so costs are scaled up, and those that would then be huge are capped.
 _GAIN = 100.0

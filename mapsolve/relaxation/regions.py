@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mapsolve.kernels.regions import Overlaps
-from mapsolve.model.flat import FlatModel, Ints, starts_of
+from mapsolve.kernels.dual.regions import Overlaps
+from mapsolve.model.flat import FlatModel
+from mapsolve.support.arrays import Ints, starts_of
 
 
 class Regions(NamedTuple):

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mapsolve.model.flat import FlatModel, Floats, Ints
+from mapsolve.model.flat import FlatModel
+from mapsolve.support.arrays import Floats, Ints
 
 
 class SpinForm(NamedTuple):

@@ -9,9 +9,9 @@ import numpy as np
 from scipy import sparse
 
 from mapsolve.kernels.base import Stop
-from mapsolve.model.flat import Floats, Ints
 from mapsolve.relaxation.cycles import CycleFinder
 from mapsolve.relaxation.program import INTEGRALITY, Program
+from mapsolve.support.arrays import Floats, Ints
 
 
 class Cuts(NamedTuple):

@@ -4,8 +4,8 @@ import numpy as np
 
 from mapsolve.model.flat import FlatModel
 from mapsolve.presolve.roof import is_binary_pairwise
-from mapsolve.problems.lattice import in_whole_steps
-from mapsolve.problems.problem import Problem
+from mapsolve.runtime.lattice import in_whole_steps
+from mapsolve.runtime.problem import Problem
 from mapsolve.strategy.scheduler import Scheduler
 from mapsolve.strategy.shrinking import (
     eliminate_if_cheap,
@@ -41,7 +41,8 @@ def solve_by_engines(problem: Problem) -> None:
     """Engines are imported where they are chosen, since a small model is solved sooner than they all load."""
     if problem.finished:
         return
-    from mapsolve.strategy.specialists import add_quadratic_engines, is_sparse, pack_when_possible
+    from mapsolve.strategy.packings import pack_when_possible
+    from mapsolve.strategy.quadratic import add_quadratic_engines, is_sparse
 
     model, scheduler = problem.model, Scheduler(problem.limits, problem.limits.threads)
     binary = is_binary_pairwise(model)

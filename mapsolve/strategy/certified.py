@@ -10,14 +10,14 @@ from dataclasses import replace
 from mapsolve.certificate.checker import Replay
 from mapsolve.kernels.base import Stop
 from mapsolve.model.certificate import Certificate, Step
-from mapsolve.model.errors import LimitError
 from mapsolve.model.result import Progress, Result
 from mapsolve.presolve.restriction import Unchanged
-from mapsolve.problems.problem import Reduced
-from mapsolve.problems.supervision import supervise
-from mapsolve.problems.tracker import Tracker
+from mapsolve.runtime.problem import Reduced
+from mapsolve.runtime.supervision import supervise
+from mapsolve.runtime.tracker import Tracker
 from mapsolve.strategy.auto import solve_automatically
 from mapsolve.strategy.proof_draft import Draft, LeafReached
+from mapsolve.support.errors import LimitError
 
 _SCOUTING_SHARE = 1 / 3  # Of a time limit.
 

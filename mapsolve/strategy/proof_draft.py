@@ -13,7 +13,7 @@ from mapsolve.certificate.search import MiniBuckets
 from mapsolve.elimination.buckets import StoppedError
 from mapsolve.model.certificate import Step
 from mapsolve.model.result import ROUNDING
-from mapsolve.problems.tracker import Tracker
+from mapsolve.runtime.tracker import Tracker
 from mapsolve.strategy.proof_steps import View
 from mapsolve.structure.orders import best_plan
 

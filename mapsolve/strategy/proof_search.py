@@ -11,10 +11,11 @@ import numpy as np
 
 from mapsolve.certificate.layout import ProofError
 from mapsolve.certificate.search import MiniBuckets
-from mapsolve.model.flat import FlatModel, Ints, gather_runs
+from mapsolve.model.flat import FlatModel
 from mapsolve.strategy.proof_draft import Draft, LeafReached
 from mapsolve.strategy.proof_survey import Grouping, Survey
 from mapsolve.structure.orders import greedy_order
+from mapsolve.support.arrays import Ints, gather_runs
 
 _SURVEY_WORK = 1300  # Per pair of variables.
 _MOST_STATES = 4096  # A survey extends its whole sample at once.

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mapsolve.certificate.tables import Tables
-from mapsolve.kernels.restriction import Restriction
+from mapsolve.kernels.presolve.restriction import Restriction
 from mapsolve.model.certificate import Step
-from mapsolve.model.flat import FlatModel, Floats, Ints, gather_runs, starts_of
+from mapsolve.model.flat import FlatModel
+from mapsolve.support.arrays import Floats, Ints, gather_runs, starts_of
 
 if TYPE_CHECKING:
-    from mapsolve.kernels.binary import BinaryCut
+    from mapsolve.kernels.flow.binary import BinaryCut
     from mapsolve.relaxation.cut_program import CutProgram
     from mapsolve.relaxation.dual import Dual
 

@@ -6,10 +6,10 @@ import numpy as np
 
 from mapsolve.certificate.search import Level, MiniBuckets
 from mapsolve.model.certificate import Step
-from mapsolve.model.flat import Floats, Ints
 from mapsolve.strategy.proof_steps import View
 from mapsolve.structure.copies import split
 from mapsolve.structure.orders import Plan
+from mapsolve.support.arrays import Floats, Ints
 
 # Work, in units of about a nanosecond.
 _PER_TABLE, _PER_PAIR, _PER_ENTRY, _PER_NODE = 40_000, 30_000, 4, 30

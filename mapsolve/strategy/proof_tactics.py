@@ -11,22 +11,22 @@ from mapsolve.engines.ascent import DualAscent
 from mapsolve.engines.cuts import CutRounds
 from mapsolve.engines.semidefinite import semidefinite_search
 from mapsolve.engines.tree import Tree
-from mapsolve.kernels.binary import BinaryCut
+from mapsolve.kernels.flow.binary import BinaryCut
 from mapsolve.model.certificate import Step
-from mapsolve.model.chance import Chance
-from mapsolve.model.flat import Floats, Ints
 from mapsolve.presolve.roof import is_binary_pairwise
-from mapsolve.problems.problem import Problem, Steps
 from mapsolve.relaxation.clusters import ClusterSearch
 from mapsolve.relaxation.cut_program import CutProgram
 from mapsolve.relaxation.dual import Dual
 from mapsolve.relaxation.spins import spin_form
+from mapsolve.runtime.problem import Problem, Steps
 from mapsolve.strategy.proof_draft import Draft, LeafReached
 from mapsolve.strategy.proof_search import Searcher
 from mapsolve.strategy.proof_steps import View, semidefinite_tree
+from mapsolve.strategy.quadratic import is_dense, is_sparse
 from mapsolve.strategy.shrinking import CHEAP_BITS, widest_bits
-from mapsolve.strategy.specialists import is_dense, is_sparse
 from mapsolve.structure.orders import greedy_order
+from mapsolve.support.arrays import Floats, Ints
+from mapsolve.support.randomness import SeededRandom
 
 _MOST_WORK = 3e9  # Of an elimination that is taken rather than clusters or a branch.
 _MOST_ENTRIES = 10_000_000  # Clusters stop here.
@@ -71,7 +71,7 @@ def _ends_within(steps: Steps, work: float) -> bool:
 class Tactics:
     def __init__(self, draft: Draft) -> None:
         self.draft, self.stop = draft, draft.limits.stop
-        self._rng = Chance(draft.limits.seed)
+        self._rng = SeededRandom(draft.limits.seed)
 
     def tighten(self) -> None:
         """Work on the branch under study until it is a leaf, which raises, or nothing but a split is left."""

@@ -8,11 +8,10 @@ from collections.abc import Generator
 from mapsolve.engines.ascent import DualAscent
 from mapsolve.engines.search import search
 from mapsolve.engines.tree import Tree
-from mapsolve.model.chance import Chance
 from mapsolve.presolve.restriction import Unchanged
-from mapsolve.problems.problem import Problem, Reduced, Steps
 from mapsolve.relaxation.clusters import ClusterSearch, with_clusters
-from mapsolve.strategy.core import solve_core
+from mapsolve.runtime.problem import Problem, Reduced, Steps
+from mapsolve.strategy.loose_core import solve_core
 from mapsolve.strategy.scheduler import Scheduler, Task
 from mapsolve.strategy.shrinking import (
     eliminate_if_cheap,
@@ -21,6 +20,7 @@ from mapsolve.strategy.shrinking import (
     simplified,
     widest_bits,
 )
+from mapsolve.support.randomness import SeededRandom
 
 _QUICK, _THOROUGH = 0.01, 0.0015  # The share of the gap that a sweep must close for ascent to go on.
 _WORTH_SHRINKING = 0.5  # The share of live entries.
@@ -41,7 +41,7 @@ class Refinement:
 
     def __init__(self, scheduler: Scheduler, problem: Problem, *, with_core: bool = True, rounds: int = 0) -> None:
         self.scheduler, self.with_core, self._rounds = scheduler, with_core, rounds
-        self._rng = Chance(problem.limits.seed)
+        self._rng = SeededRandom(problem.limits.seed)
         self._clusters: ClusterSearch | None = None
         self._least_gain = _QUICK
         self._widened = self._newly_wide = False

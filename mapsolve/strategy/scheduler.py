@@ -6,7 +6,7 @@ import threading
 from contextlib import suppress
 
 from mapsolve.elimination.buckets import StoppedError
-from mapsolve.problems.problem import Limits, Problem, Steps
+from mapsolve.runtime.problem import Limits, Problem, Steps
 
 _TRIAL_WORK = 1e7  # What any engine may spend before it has to show progress.
 _WORK_BEFORE_THREADS = 2e7  # Shorter solves would only wait for the interpreter's lock.

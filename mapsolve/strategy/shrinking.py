@@ -11,8 +11,8 @@ from mapsolve.model.flat import FlatModel
 from mapsolve.presolve.restriction import Restriction
 from mapsolve.presolve.roof import network_bytes, roof_duality
 from mapsolve.presolve.simplify import Chain, simplify
-from mapsolve.problems.parts import Split
-from mapsolve.problems.problem import Problem, Reduced, Steps
+from mapsolve.runtime.parts import Split
+from mapsolve.runtime.problem import Problem, Reduced, Steps
 from mapsolve.structure.orders import Plan, best_plan, components, greedy_order
 
 _CHEAP_WORK, _CHEAP_PASSES = 1e7, 8

@@ -6,7 +6,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from mapsolve.model.flat import FlatModel, Ints, Mask, starts_of
+from mapsolve.model.flat import FlatModel
+from mapsolve.support.arrays import Ints, Mask, starts_of
 
 # Rows that were rounded by more than this do change a sum, so their tables stay.
 _ROW_SUM_TOLERANCE = 1e-12

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mapsolve.model.errors import LimitError
 from mapsolve.model.factor import name_list
 from mapsolve.model.flat import FlatModel
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.variables import Assignment, Variables
 from mapsolve.structure.orders import Plan, best_plan
+from mapsolve.support.errors import LimitError
 
 Names = tuple[Hashable, ...]
 

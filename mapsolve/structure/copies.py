@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from mapsolve.kernels.base import Stop
-from mapsolve.kernels.copies import Copies
-from mapsolve.model.flat import FlatModel, Ints
+from mapsolve.kernels.elimination.copies import Copies
+from mapsolve.model.flat import FlatModel
+from mapsolve.support.arrays import Ints
 
 
 def split(model: FlatModel, order: Ints, most_bits: float, stop: Stop | None = None) -> tuple[FlatModel, Ints]:

@@ -7,9 +7,10 @@ import math
 import numpy as np
 
 from mapsolve.kernels.base import Stop
-from mapsolve.kernels.ordering import Greedy
-from mapsolve.model.flat import FlatModel, Ints
+from mapsolve.kernels.elimination.ordering import Greedy
+from mapsolve.model.flat import FlatModel
 from mapsolve.model.limits import MemoryLimit
+from mapsolve.support.arrays import Ints
 
 
 def find_cutset(model: FlatModel, most_work: float, memory: MemoryLimit, stop: Stop) -> tuple[Ints, Ints]:

@@ -9,10 +9,11 @@ from functools import cached_property
 import numpy as np
 
 from mapsolve.kernels.base import Stop
-from mapsolve.kernels.buckets import Buckets
-from mapsolve.kernels.ordering import Greedy, Leaves, Sweep
-from mapsolve.kernels.planning import BucketTree
-from mapsolve.model.flat import FlatModel, Floats, Ints
+from mapsolve.kernels.elimination.buckets import Buckets
+from mapsolve.kernels.elimination.ordering import Greedy, Leaves, Sweep
+from mapsolve.kernels.elimination.planning import BucketTree
+from mapsolve.model.flat import FlatModel
+from mapsolve.support.arrays import Floats, Ints
 
 # No machine holds a bucket of more than 2^48 entries, so greedy orders give up there.
 _HOPELESS_BITS = 48.0

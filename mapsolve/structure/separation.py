@@ -6,12 +6,13 @@ from collections.abc import Hashable, Iterable
 
 import numpy as np
 
-from mapsolve.model.errors import InputError
 from mapsolve.model.factor import name_list
-from mapsolve.model.flat import FlatModel, Ints, Mask, starts_of
+from mapsolve.model.flat import FlatModel
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.networks import BayesianNetwork
 from mapsolve.structure.orders import components
+from mapsolve.support.arrays import Ints, Mask, starts_of
+from mapsolve.support.errors import InputError
 
 
 def _marked(model: FactorGraph, names: Iterable[Hashable], role: str) -> Mask:

@@ -6,11 +6,11 @@ from oracle import Case, grid_case
 from watched import Watched, tangled_case
 
 from mapsolve.engines.ascent import DualAscent
-from mapsolve.model.chance import Chance
 from mapsolve.presolve.restriction import Restriction
 from mapsolve.presolve.simplify import all_live
-from mapsolve.problems.problem import Reduced
 from mapsolve.relaxation.clusters import ClusterSearch, with_clusters
+from mapsolve.runtime.problem import Reduced
+from mapsolve.support.randomness import SeededRandom
 
 
 @pytest.mark.parametrize("arity", [2, 4])
@@ -55,7 +55,7 @@ def test_clusters_close_a_gap_although_no_factor_is_pairwise():
     watched = Watched(Case([2] * 6, [(scope, differ) for scope in [(0, 1, 3), (1, 2, 4), (2, 0, 5)]]))
     ascent = DualAscent(watched.problem)
     assert watched.run(ascent.climb()).upper_bound == pytest.approx(3)
-    clusters, _ = ClusterSearch(1, 6).find(ascent.dual, watched.tracker.limits.stop, Chance(0))
+    clusters, _ = ClusterSearch(1, 6).find(ascent.dual, watched.tracker.limits.stop, SeededRandom(0))
     model = with_clusters(watched.problem.model, clusters)
     tightened = Reduced(watched.problem, Restriction(model, all_live(model), nest=True))
     assert watched.run(DualAscent(tightened).climb()).upper_bound == pytest.approx(2)

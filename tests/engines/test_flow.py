@@ -7,8 +7,8 @@ from scipy.sparse.csgraph import maximum_flow
 
 import mapsolve
 from mapsolve.engines.flow import solve_by_flow
-from mapsolve.problems.problem import Limits
-from mapsolve.problems.tracker import Tracker
+from mapsolve.runtime.problem import Limits
+from mapsolve.runtime.tracker import Tracker
 
 DIFFER = [[0, 1], [1, 0]]
 

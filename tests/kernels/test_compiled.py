@@ -10,10 +10,12 @@ import pytest
 
 from mapsolve import kernels
 
+MODULES = pkgutil.walk_packages(kernels.__path__, "mapsolve.kernels.")
 
-@pytest.mark.parametrize("name", [module.name for module in pkgutil.iter_modules(kernels.__path__)])
+
+@pytest.mark.parametrize("name", [module.name for module in MODULES if not module.ispkg])
 def test_kernel_is_compiled(name):
-    assert isinstance(importlib.import_module(f"mapsolve.kernels.{name}").__loader__, ExtensionFileLoader)
+    assert isinstance(importlib.import_module(name).__loader__, ExtensionFileLoader)
 
 
 def test_uncompiled_sources_say_how_to_build_them(tmp_path):

@@ -6,8 +6,8 @@ from oracle import grid_case
 
 from mapsolve import InputError
 from mapsolve.model.limits import parse_bytes
-from mapsolve.problems.tracker import Tracker
 from mapsolve.queries.options import make_limits
+from mapsolve.runtime.tracker import Tracker
 
 
 @pytest.mark.parametrize(("text", "amount"), [("4G", 4 << 30), ("512 mb", 512 << 20), ("1.5KiB", 1536), ("100", 100)])

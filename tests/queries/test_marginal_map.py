@@ -6,7 +6,7 @@ from oracle import grid_case, random_case
 import mapsolve
 from mapsolve.engines import marginal_search
 from mapsolve.presolve.restriction import condition
-from mapsolve.problems.problem import Limits
+from mapsolve.runtime.problem import Limits
 from mapsolve.structure.orders import best_plan
 
 

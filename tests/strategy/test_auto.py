@@ -6,8 +6,8 @@ from oracle import Case, grid_case
 from watched import tangled_case
 
 import mapsolve
-from mapsolve.problems.problem import Limits
-from mapsolve.problems.tracker import Tracker
+from mapsolve.runtime.problem import Limits
+from mapsolve.runtime.tracker import Tracker
 from mapsolve.strategy import scheduler, shrinking
 from mapsolve.strategy.refinement import Refinement
 

@@ -5,7 +5,7 @@ from distributions import chain_model
 from oracle import grid_case, random_case
 
 from mapsolve import generate
-from mapsolve.kernels.ordering import Leaves
+from mapsolve.kernels.elimination.ordering import Leaves
 from mapsolve.model.flat import FlatModel
 from mapsolve.structure.orders import Plan, best_plan, components, greedy_order, sweep_order
 

@@ -1,0 +1,1 @@
+"""Approximate sums: sampling and belief propagation."""

@@ -1,0 +1,1 @@
+"""Stronger relaxations: cycles, cliques and semidefinite bounds, and rounding their points."""

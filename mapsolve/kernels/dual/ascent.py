@@ -1,0 +1,325 @@
+"""Whole passes over a dual: block ascent, the bound, pruning, rounding, and the shifted tables."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import cython
+import numpy as np
+from cython import bint, cclass, cfunc, exceptval, final, nogil, p_double, p_uchar
+from cython import longlong as i64
+from cython import p_longlong as p_i64
+from cython.cimports.libc.math import INFINITY, fabs
+from cython.cimports.mapsolve.kernels.base import Stop, prefetch
+from cython.cimports.mapsolve.kernels.dual.kinds import TUPLES, UNARY
+from cython.cimports.mapsolve.kernels.dual.redistribution import Redistribution
+
+# Per slot of `node_links`: whether the factor has a node before the slot's own in the order, and one after it.
+EARLIER = cython.declare(cython.uchar, 1)
+LATER = cython.declare(cython.uchar, 2)
+
+
+@final
+@cclass
+class Ascent(Redistribution):
+    """Sequential reweighted message passing (Kolmogorov 2015), which is TRW-S on pairwise models, with momentum."""
+
+    order: p_i64
+    rank: p_i64
+    sides: p_uchar
+    chosen: p_i64
+    scores: p_double
+    move: p_double
+    magnitude = cython.declare(cython.double, visibility="readonly")
+
+    def __init__(self, dual: Any, order: Any, stop: Stop | None = None) -> None:
+        Redistribution.__init__(self, dual, stop)
+        self.order, self.rank = self.ints(order), self.new_ints(self.node_count)
+        self.sides = self.new_flags(len(dual.node_links))
+        self.chosen, self.scores = self.new_ints(self.node_count), self.new_floats(dual.largest_node)
+        self.move = self.new_floats(len(dual.state))
+        for place in range(self.node_count):
+            self.rank[self.order[place]] = place
+        for slot in range(self.node_link_start[self.node_count]):
+            factor, own = self.link_factor[self.node_links[slot]], self.rank[self.link_node[self.node_links[slot]]]
+            for link in range(self.link_start[factor], self.link_start[factor + 1]):
+                rank = self.rank[self.link_node[link]]
+                self.sides[slot] |= EARLIER if rank < own else LATER if rank > own else 0
+
+    def sweep(self, count: i64, momentum: float = 0, longest: float = 0) -> None:
+        """Go forwards and back over the nodes, `count` times. Call `bound` afterwards.
+
+        Each sweep first repeats the share `momentum` of the last one's move; without any, the bound never rises.
+        Moves over `longest` are not repeated: overshooting an entry of -1e20 would drown all others in rounding.
+        """
+        with nogil:
+            for _ in range(count):
+                self.coast(momentum, longest)
+                for step in range(2 * self.node_count):
+                    forwards: bint = step < self.node_count
+                    place: i64 = step if forwards else 2 * self.node_count - 1 - step
+                    self.fetch_factors(
+                        self.order[min(place + 2, self.node_count - 1) if forwards else max(place - 2, 0)]
+                    )
+                    self.visit(self.order[place], forwards)
+                    if step % 256 == 0 and self.stopped():
+                        break
+                self.record_move()
+
+    def bound(self) -> float:
+        """The sum of all maxima, recomputed from the model and the shifts alone, so that no drift survives."""
+        total: cython.longdouble = self.constant  # Wide, so that a million terms stay within the allowance.
+        with nogil:
+            self.magnitude = fabs(self.constant)
+            self.reset_beliefs()
+            for factor in range(self.factor_count):
+                if self.kinds[factor] != UNARY:
+                    top = self.maximise(self.link_start[factor])
+                    self.state[self.block_start[factor]] = top
+                    total += top
+                    self.magnitude += fabs(top)
+            for node in range(self.node_count):
+                top = self.normalise(node)
+                total += top
+                self.magnitude += fabs(top)
+        return total
+
+    def prune(self, margin: float) -> float:
+        """Redistribute each factor in turn, killing what lies `margin` or more below the bound; returns its fall."""
+        fall = 0.0
+        with nogil:
+            for factor in range(self.factor_count):
+                if self.kinds[factor] != UNARY and fall < margin:
+                    fall += self.redistribute(factor, margin - fall)
+        return fall
+
+    def round(self) -> Any:
+        """An assignment built in the order of the next pass, each state chosen given those before it."""
+        states = np.empty(self.variable_count, np.int64)
+        out = self.ints(states)
+        with nogil:
+            for place in range(self.node_count):
+                self.choose(self.order[place])
+            for variable in range(self.variable_count):
+                out[variable] = self.chosen[variable]
+        return states
+
+    def shifted_tables(self, table_start: Any) -> Any:
+        """A table per factor, then per variable, each with maximum 0 or less. They total the model's less the bound."""
+        values = np.full(table_start[-1], -np.inf)
+        out, starts = self.floats(values), self.ints(table_start)
+        with nogil:
+            for factor in range(self.factor_count):
+                if self.kinds[factor] == TUPLES:
+                    self.write_tuples(factor, out + starts[factor])
+                elif self.kinds[factor] != UNARY:
+                    self.write_pair(factor, out + starts[factor])
+            for state in range(self.node_start[self.variable_count]):
+                out[starts[self.factor_count] + state] = self.state[state]
+        return values
+
+    @cfunc
+    @nogil
+    @exceptval(check=False)
+    def coast(self, momentum: float, longest: float) -> cython.void:
+        """Extrapolate the shifts, with the beliefs in step, and leave in `move` the shifts before it."""
+        for link in range(self.link_start[self.factor_count]):
+            node = self.link_node[link]
+            shift, move = self.state + self.shift_start[link], self.move + self.shift_start[link]
+            belief = self.state + self.node_start[node]
+            for state in range(self.size(node)):
+                step = momentum * move[state] if fabs(move[state]) < longest else 0.0
+                move[state] = shift[state]
+                shift[state] += step
+                belief[state] -= step
+        self.work += 2 * self.block_start[self.factor_count]
+
+    @cfunc
+    @nogil
+    @exceptval(check=False)
+    def record_move(self) -> cython.void:
+        state, move = self.state, self.move
+        for index in range(self.block_start[0], self.block_start[self.factor_count]):
+            difference = state[index] - move[index]
+            move[index] = difference if difference > -INFINITY else 0
+
+    @cfunc
+    @nogil
+    @exceptval(check=False)
+    def size(self, node: i64) -> i64:
+        return self.node_start[node + 1] - self.node_start[node]
+
+    @cfunc
+    @nogil
+    @exceptval(check=False)
+    def pull(self, link: i64, top: float) -> cython.void:
+        """Move `marginal`, less its top, from the factor to the node."""
+        node = self.link_node[link]
+        shift, belief = self.state + self.shift_start[link], self.state + self.node_start[node]
+        for state in range(self.size(node)):
+            if self.marginal[state] > -INFINITY:
+                belief[state] += self.marginal[state] - top
+                shift[state] -= self.marginal[state] - top
+            else:
+                belief[state] = shift[state] = -INFINITY
+
+    @cfunc
+    @nogil
+    @exceptval(check=False)
+    def push(self, link: i64, share: float) -> cython.void:
+        node = self.link_node[link]
+        shift, belief = self.state + self.shift_start[link], self.state + self.node_start[node]
+        for state in range(self.size(node)):
+            shift[state] += share * belief[state]
+
+    @cfunc
+    @nogil
+    @exceptval(check=False)
+    def keep(self, node: i64, share: float) -> cython.void:
+        belief = self.state + self.node_start[node]
+        for state in range(self.size(node)):
+            if belief[state] > -INFINITY:
+                belief[state] *= share
+
+    @cfunc
+    @nogil
+    @exceptval(check=False)
+    def fetch_factors(self, node: i64) -> cython.void:
+        """Factors lie in no order that a sweep follows, so their data is asked for ahead of the visit."""
+        for slot in range(self.node_link_start[node], self.node_link_start[node + 1]):
+            factor = self.link_factor[self.node_links[slot]]
+            prefetch(self.state + self.block_start[factor])
+            prefetch(self.state + self.shift_start[self.node_links[slot]])
+            prefetch(self.shift_start + self.link_start[factor])
+            prefetch(self.tuple_value + self.tuple_start[factor])
+            prefetch(self.tuple_index + self.index_start[factor])
+            prefetch(self.tuple_index + self.index_start[factor] + 16)
+            prefetch(self.kinds + factor)
+
+    @cfunc
+    @nogil
+    @exceptval(check=False)
+    def visit(self, node: i64, forwards: bint) -> cython.void:
+        """Collect from the factors behind, and hand on to those ahead."""
+        onwards: cython.uchar = LATER if forwards else EARLIER
+        behind: i64 = 0
+        ahead: i64 = 0
+        for slot in range(self.node_link_start[node], self.node_link_start[node + 1]):
+            ahead += self.sides[slot] & onwards != 0
+            if self.sides[slot] != onwards:
+                behind += 1
+                self.pull(self.node_links[slot], self.maximise(self.node_links[slot]))
+        self.normalise(node)
+        if ahead:
+            share: float = 1.0 / max(behind, ahead)
+            for slot in range(self.node_link_start[node], self.node_link_start[node + 1]):
+                if self.sides[slot] & onwards:
+                    self.push(self.node_links[slot], share)
+            self.keep(node, 1 - cython.cast(cython.double, ahead) / max(behind, ahead))
+
+    @cfunc
+    @nogil
+    @exceptval(check=False)
+    def reset_beliefs(self) -> cython.void:
+        for state in range(self.node_start[self.node_count]):
+            self.state[state] = 0 if self.state[state] > -INFINITY else -INFINITY
+        for factor in range(self.factor_count):
+            if self.kinds[factor] == UNARY:
+                node = self.scope_vars[self.scope_start[factor]]
+                for state in range(self.size(node)):
+                    self.state[self.node_start[node] + state] += self.values[
+                        self.table_start[self.table_of[factor]] + state
+                    ]
+        for link in range(self.link_start[self.factor_count]):
+            node = self.link_node[link]
+            shift, belief = self.state + self.shift_start[link], self.state + self.node_start[node]
+            for state in range(self.size(node)):
+                if belief[state] > -INFINITY and shift[state] > -INFINITY:
+                    belief[state] -= shift[state]
+                else:
+                    belief[state] = shift[state] = -INFINITY
+
+    @cfunc
+    @nogil
+    @exceptval(check=False)
+    def choose(self, node: i64) -> cython.void:
+        size, scores = self.size(node), self.scores
+        for state in range(size):
+            scores[state] = self.state[self.node_start[node] + state]
+        for slot in range(self.node_link_start[node], self.node_link_start[node + 1]):
+            link = self.node_links[slot]
+            if self.kinds[self.link_factor[link]] == TUPLES:
+                self.add_agreeing_tuples(link)
+            elif self.sides[slot] & EARLIER:
+                self.add_chosen_line(link)
+        best: i64 = 0
+        for state in range(size):
+            if scores[state] > scores[best]:
+                best = state
+        self.chosen[node] = best
+
+    @cfunc
+    @nogil
+    @exceptval(check=False)
+    def add_chosen_line(self, link: i64) -> cython.void:
+        factor = self.link_factor[link]
+        first = self.link_start[factor]
+        columns = self.size(self.link_node[first + 1])
+        table, shift = self.values + self.table_start[self.table_of[factor]], self.state + self.shift_start[link]
+        stride: i64 = columns if link == first else 1
+        table += (
+            self.chosen[self.link_node[first + 1]] if link == first else self.chosen[self.link_node[first]] * columns
+        )
+        for state in range(self.size(self.link_node[link])):
+            self.scores[state] += table[state * stride] + shift[state]
+
+    @cfunc
+    @nogil
+    @exceptval(check=False)
+    def add_agreeing_tuples(self, link: i64) -> cython.void:
+        factor, node = self.link_factor[link], self.link_node[link]
+        count = cython.cast(i64, self.state[self.block_start[factor] + 1])
+        self.load(factor)
+        for other in range(self.link_start[factor], self.link_start[factor + 1]):
+            if self.rank[self.link_node[other]] < self.rank[node]:
+                states = self.column(other)
+                for row in range(count):
+                    if states[row] != self.chosen[self.link_node[other]]:
+                        self.totals[row] -= 1e9  # Not forbidden, so that one dead end leaves the rest sensible.
+        states = self.column(link)
+        for state in range(self.size(node)):
+            self.marginal[state] = -INFINITY
+        for row in range(count):
+            self.marginal[states[row]] = max(self.marginal[states[row]], self.totals[row])
+        for state in range(self.size(node)):
+            self.scores[state] += self.marginal[state]
+
+    @cfunc
+    @nogil
+    @exceptval(check=False)
+    def write_tuples(self, factor: i64, out: p_double) -> cython.void:
+        """Separators of several variables have no table of their own, so their factors share their beliefs."""
+        count = cython.cast(i64, self.state[self.block_start[factor] + 1])
+        self.load(factor)
+        for link in range(self.link_start[factor], self.link_start[factor + 1]):
+            node = self.link_node[link]
+            if node >= self.variable_count:
+                states, share = self.column(link), 1.0 / (self.node_link_start[node + 1] - self.node_link_start[node])
+                for row in range(count):
+                    self.totals[row] += share * self.state[self.node_start[node] + states[row]]
+        for row in range(count):
+            residual = self.totals[row] - self.state[self.block_start[factor]]
+            out[self.tuple_entry[self.tuple_start[factor] + row]] = min(0.0, residual)
+
+    @cfunc
+    @nogil
+    @exceptval(check=False)
+    def write_pair(self, factor: i64, out: p_double) -> cython.void:
+        first = self.link_start[factor]
+        columns, top = self.size(self.link_node[first + 1]), self.state[self.block_start[factor]]
+        table = self.values + self.table_start[self.table_of[factor]]
+        row_shift, column_shift = self.state + self.shift_start[first], self.state + self.shift_start[first + 1]
+        for row in range(self.size(self.link_node[first])):
+            for column in range(columns):
+                residual = table[row * columns + column] + row_shift[row] + column_shift[column] - top
+                out[row * columns + column] = min(0.0, residual)

@@ -1,0 +1,1 @@
+"""Ordering, planning and running bucket elimination."""

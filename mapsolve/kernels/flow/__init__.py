@@ -1,0 +1,1 @@
+"""Maximum flow, and the moves and bounds that it gives."""

@@ -1,0 +1,293 @@
+"""The bodies of .wcsp, .cfn and .wcnf files."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import cython
+import numpy as np
+from cython import bint, cclass, cfunc, final, p_double
+from cython import longlong as i64
+from cython import p_longlong as p_i64
+from cython.cimports.mapsolve.kernels.base import IntList, Kernel
+from cython.cimports.mapsolve.kernels.io.scanner import Scanner
+
+LONGEST_CLAUSE = cython.declare(i64, 6)
+FIRST_GATE = 1 << 40  # Gates are numbered from here on, as a file need not say how many variables it has.
+HARD = 2**63 - 1  # Above any weight that the scanner returns.
+
+
+@cython.ccall
+def stays_sparse(entries: float, arity: i64, tuples: i64, states: i64) -> bint:
+    """Whether a table is large, and larger than its boxes. `states` is the sum of its variables' sizes."""
+    return entries > (1 << 20 if arity <= 3 else 1 << 12) and entries > (1.0 * tuples * arity + 1) * states
+
+
+def bracketed(scanner: Scanner, what: str) -> list[str]:
+    """The words between the next pair of square brackets."""
+    if not scanner.take(ord("[")):
+        raise scanner.unexpected("an opening bracket")
+    words = []
+    while not scanner.take(ord("]")):
+        words.append(word := scanner.word())
+        if word in ("", "["):
+            raise scanner.unexpected(what)
+    return words
+
+
+def read_tuples(
+    scanner: Scanner, scope: list[int], known: list[Any], resolve: Any, forbidden: tuple[str, ...]
+) -> tuple[Any, Any]:
+    """Rows of states and a cost, up to a closing bracket. `known` keeps `resolve`'s answers, per slot."""
+    states: IntList = IntList()
+    costs = []
+    cost: float = 0.0
+    while not scanner.take(ord("]")):
+        for slot in range(len(scope)):
+            word = scanner.word()
+            if word not in known[slot]:
+                known[slot][word] = resolve(scope[slot], word)
+            states.append(known[slot][word])
+        if not scanner.read_entries(cython.address(cost), 1, True, forbidden):
+            raise scanner.unexpected("a cost")
+        costs.append(cost)
+    return states.to_array().reshape(len(costs), len(scope)), np.array(costs)
+
+
+@final
+@cclass
+class WcspFunctions(Kernel):
+    """Tables are kept as a length, a default cost and exceptions, so that nothing large is allocated here.
+
+    Invariant: the first `arity` items of `scope` are distinct variables.
+    """
+
+    scanner: Scanner
+    sizes: p_i64
+    variable_count: i64
+    scope: p_i64
+    arity: i64
+    last_use: p_i64
+    function: i64
+    scope_start: IntList
+    scope_vars: IntList
+    table_of: IntList
+    table_start: IntList
+    defaults: IntList
+    positions: IntList
+    costs: IntList
+    shared: list[Any]
+    tables_made: dict[Any, Any]
+    sparse: list[Any]
+
+    def __init__(self, scanner: Scanner, sizes: Any) -> None:
+        Kernel.__init__(self)
+        self.scanner, self.sizes, self.variable_count = scanner, self.ints(sizes), len(sizes)
+        self.scope, self.last_use = self.new_ints(len(sizes)), self.new_ints(len(sizes))
+        self.scope_start, self.scope_vars, self.table_of = IntList(), IntList(), IntList()
+        self.table_start, self.defaults, self.positions, self.costs = IntList(), IntList(), IntList(), IntList()
+        self.scope_start.append(0)
+        self.table_start.append(0)
+        self.shared, self.tables_made, self.sparse = [], {}, []
+
+    def read(self, count: i64) -> tuple[Any, ...]:
+        """Four arrays of a `FlatModel`; default costs; exceptions' positions and costs; the tables left sparse."""
+        for function in range(count):
+            self.function = function
+            self.read_function()
+        lists = self.scope_start, self.scope_vars, self.table_of, self.table_start, self.defaults, self.positions
+        return *[cython.cast(IntList, each).to_array() for each in (*lists, self.costs)], self.sparse
+
+    @cfunc
+    def integer(self, what: str, below: i64) -> i64:
+        number = self.scanner.next_integer()
+        if number < 0 or 0 <= below <= number:
+            limit = f"below {below}" if below >= 0 else "0 or more"
+            raise self.scanner.unexpected(f"{what} of function {self.function} (a whole number, {limit})")
+        return number
+
+    @cfunc
+    def read_function(self) -> cython.void:
+        scanner = self.scanner
+        is_shared = scanner.take(ord("-"))
+        self.arity = self.integer("the arity", self.variable_count + 1)
+        for slot in range(self.arity):
+            variable = self.scope[slot] = self.integer("a variable", self.variable_count)
+            if self.last_use[variable] == self.function + 1:
+                raise scanner.error(f"variable {variable} appears twice in the scope of function {self.function}")
+            self.last_use[variable] = self.function + 1
+        if scanner.take(ord("-")):
+            if scanner.word() != "1":
+                raise scanner.error(f"function {self.function} has a negative default cost")
+            raise scanner.error(f"the global cost function {scanner.word()[:40]!r} is not supported; use a table")
+        default = self.integer("the default cost", -1)
+        if scanner.take(ord("-")):
+            number = self.integer("the shared table", -1)
+            if not 1 <= number <= len(self.shared):
+                raise scanner.error(f"function {self.function} uses shared table {number}, which is not defined")
+            place = self.shared[number - 1]
+            if place[0] != self.arity:
+                raise scanner.error(f"function {self.function} has another arity than shared table {number}")
+            resume = scanner.at
+            self.use_shared(place)
+            scanner.at = resume
+        else:
+            place = (self.arity, scanner.at, default)
+            table = self.read_table(default)
+            if is_shared:
+                self.tables_made[place, self.shape()] = table
+        if is_shared:
+            self.shared.append(place)
+
+    @cfunc
+    def shape(self) -> object:
+        return tuple([self.sizes[self.scope[slot]] for slot in range(self.arity)])
+
+    @cfunc
+    def use_shared(self, place: Any) -> cython.void:
+        """The shared default counts, as in toulbar2. Under other sizes, the tuples are read again."""
+        key = place, self.shape()
+        if self.tables_made.get(key, -1) >= 0:
+            self.add_factor(self.tables_made[key])
+        else:
+            self.scanner.at = place[1]
+            self.tables_made[key] = self.read_table(place[2])
+
+    @cfunc
+    def add_factor(self, table: i64) -> cython.void:
+        for slot in range(self.arity):
+            self.scope_vars.append(self.scope[slot])
+        self.scope_start.append(self.scope_vars.count)
+        self.table_of.append(table)
+
+    @cfunc
+    @cython.exceptval(-2)
+    def read_table(self, default: i64) -> i64:
+        """Read a count and that many tuples. Return the new table's index, or -1 if it stays sparse."""
+        count = self.integer("the number of tuples", -1)
+        if count > (self.scanner.end - self.scanner.at) // (2 * self.arity + 2):
+            raise self.scanner.error(f"the file is too short for the {count} tuples of function {self.function}")
+        entries: float = 1.0
+        states: i64 = 0
+        for slot in range(self.arity):
+            entries *= self.sizes[self.scope[slot]]
+            states += self.sizes[self.scope[slot]]
+        if stays_sparse(entries, self.arity, count, states):
+            self.read_sparse(default, count)
+            return -1
+        if self.table_start.failed or entries + self.table_start.items[self.table_start.count - 1] > 1e18:
+            raise MemoryError
+        start = self.table_start.items[self.table_start.count - 1]
+        for _ in range(count):
+            index: i64 = 0
+            for slot in range(self.arity):
+                size = self.sizes[self.scope[slot]]
+                index = index * size + self.integer("a state", size)
+            self.positions.append(start + index)
+            self.costs.append(self.integer("a cost", -1))
+        self.table_start.append(start + cython.cast(i64, entries))
+        self.defaults.append(default)
+        self.add_factor(self.defaults.count - 1)
+        return self.defaults.count - 1
+
+    @cfunc
+    def read_sparse(self, default: i64, count: i64) -> cython.void:
+        tuples, costs = np.empty((count, self.arity), np.int64), np.empty(count)
+        states: p_i64 = self.ints(tuples.reshape(-1))
+        cost: p_double = self.floats(costs)
+        for row in range(count):
+            for slot in range(self.arity):
+                states[row * self.arity + slot] = self.integer("a state", self.sizes[self.scope[slot]])
+            cost[row] = self.integer("a cost", -1)
+        self.sparse.append(([self.scope[slot] for slot in range(self.arity)], default, tuples, costs))
+
+
+@final
+@cclass
+class Clauses(Kernel):
+    """Reads clauses, without repeated literals and tautologies, and shortens the long ones.
+
+    The first literals of a long clause give way to a new variable, a gate, which hard clauses make equal to their
+    disjunction. So each assignment of the file's variables has exactly one extension, of the same cost.
+    """
+
+    scanner: Scanner
+    weights: IntList
+    starts: IntList
+    literals: IntList
+    clause: IntList
+    seen: IntList
+    gate_count = cython.declare(i64, visibility="readonly")
+    variable_count = cython.declare(i64, visibility="readonly")
+    count = cython.declare(i64, visibility="readonly")
+
+    def __init__(self, scanner: Scanner) -> None:
+        Kernel.__init__(self)
+        self.scanner = scanner
+        self.weights, self.starts, self.literals = IntList(), IntList(), IntList()
+        self.clause, self.seen = IntList(), IntList()
+        self.starts.append(0)
+        self.gate_count = self.variable_count = self.count = 0
+
+    def read(self, weighted: bint, most_variables: i64) -> tuple[Any, Any, Any]:
+        """Each clause's weight (`HARD` for `h`), its start, and the literals."""
+        scanner = self.scanner
+        while not scanner.at_end() and not scanner.take(ord("%")):
+            self.count += 1
+            weight: i64 = 1
+            if weighted:
+                weight = HARD if scanner.take(ord("h")) else scanner.next_integer()
+                if weight < 0:
+                    raise scanner.unexpected(f"the weight of clause {self.count} (a whole number, or h)")
+            if self.read_literals(most_variables) and weight:
+                self.add_shortened(weight)
+        return self.weights.to_array(), self.starts.to_array(), self.literals.to_array()
+
+    @cfunc
+    def read_literals(self, most_variables: i64) -> bint:
+        """Fill `clause`, and say whether it can be false. `seen[v]` is the last clause with v, signed as there."""
+        falsifiable: bint = True
+        self.clause.count = 0
+        while True:
+            sign: i64 = -1 if self.scanner.take(ord("-")) else 1
+            variable = self.scanner.next_integer()
+            if variable == 0:
+                return falsifiable
+            if not 0 < variable <= most_variables:
+                raise self.scanner.unexpected(f"a variable up to {most_variables:,}, or 0 to end clause {self.count}")
+            while self.seen.count <= variable and not self.seen.failed:
+                self.seen.append(0)
+            if self.seen.failed or self.clause.failed:
+                raise MemoryError
+            self.variable_count = max(self.variable_count, variable)
+            if self.seen.items[variable] == -sign * self.count:
+                falsifiable = False
+            elif self.seen.items[variable] != sign * self.count:
+                self.seen.items[variable] = sign * self.count
+                self.clause.append(sign * variable)
+
+    @cfunc
+    def add_shortened(self, weight: i64) -> cython.void:
+        rest, length = self.clause.items, self.clause.count
+        taken: i64 = LONGEST_CLAUSE - 1
+        while length > LONGEST_CLAUSE:
+            gate: i64 = FIRST_GATE + self.gate_count
+            self.gate_count += 1
+            for slot in range(taken):
+                self.literals.append(-rest[slot])
+                self.literals.append(gate)
+                self.end_clause(HARD)
+            for slot in range(taken):
+                self.literals.append(rest[slot])
+            self.literals.append(-gate)
+            self.end_clause(HARD)
+            rest, length = rest + (taken - 1), length - (taken - 1)
+            rest[0] = gate
+        for slot in range(length):
+            self.literals.append(rest[slot])
+        self.end_clause(weight)
+
+    @cfunc
+    def end_clause(self, weight: i64) -> cython.void:
+        self.weights.append(weight)
+        self.starts.append(self.literals.count)

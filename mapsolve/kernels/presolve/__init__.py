@@ -1,0 +1,1 @@
+"""Ruling out states, and copying a model without them."""

@@ -1,1 +1,0 @@
-"""Generators, tightness reports, studies, plots and batches."""

@@ -1,0 +1,137 @@
+"""What engines report to: a model with its best assignment and its bound, linked to the model it was reduced from."""
+
+from __future__ import annotations
+
+import math
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from mapsolve.kernels.base import Stop
+from mapsolve.model.flat import FlatModel
+from mapsolve.model.limits import MemoryLimit
+from mapsolve.presolve.restriction import Reduction
+from mapsolve.support.arrays import Ints
+
+# An engine that shares the processor is a generator. It does a slice of work, then yields how much, in units of
+# about a nanosecond. The units are counted and not timed, so that runs repeat.
+Steps = Iterator[float]
+
+
+@dataclass
+class Limits:
+    """What all engines of one solve share. `deadline` is on the clock of `time.monotonic`."""
+
+    deadline: float = math.inf
+    threads: int = 1
+    seed: int = 0
+    memory: MemoryLimit = field(default_factory=MemoryLimit)
+    stop: Stop = field(default_factory=Stop)
+    lock: threading.RLock = field(default_factory=threading.RLock)
+
+
+class Problem:
+    """Invariant: `value` is the score of `states`, and no assignment of `model` scores above `bound`.
+
+    Assignments that score `cutoff` or less are of no interest, so engines may discard them, as long as the bounds
+    that they report still cover them.
+    """
+
+    def __init__(self, model: FlatModel, limits: Limits) -> None:
+        self.model, self.limits = model, limits
+        self.states: Ints | None = None
+        self.value = -math.inf
+        self.bound = math.inf
+        self.suggestion: Ints | None = None
+
+    @property
+    def slack(self) -> float:
+        """The least improvement that is worth looking for."""
+        raise NotImplementedError
+
+    @property
+    def cutoff(self) -> float:
+        raise NotImplementedError
+
+    def _improved(self, states: Ints) -> None:
+        raise NotImplementedError
+
+    def _tightened(self) -> None:
+        raise NotImplementedError
+
+    @property
+    def solved(self) -> bool:
+        return self.bound <= self.cutoff
+
+    @property
+    def finished(self) -> bool:
+        return self.limits.stop.raised or self.solved
+
+    @property
+    def margin(self) -> float:
+        """How far the bound has yet to fall."""
+        return self.bound - self.cutoff if self.bound > -math.inf else 0.0
+
+    def best_states(self) -> Ints | None:
+        """The best assignment known here, after a look at those found elsewhere."""
+        return self.states
+
+    def offer(self, states: Ints) -> bool:
+        """Score an assignment, keep a copy if it is the best so far, and say whether it was."""
+        value = self.model.score(states)
+        with self.limits.lock:
+            if not value > self.value:
+                return False
+            self.states, self.value = states.copy(), value
+            self._improved(self.states)
+        return True
+
+    def suggest(self, states: Ints) -> None:
+        """Leave an assignment that, even if it is not the best, may hold parts that local search can use."""
+        self.suggestion = states
+
+    def tighten(self, bound: float) -> None:
+        with self.limits.lock:
+            if bound < self.bound:
+                self.bound = bound
+                self._tightened()
+
+
+class Reduced(Problem):
+    """A reduction of another problem. `discarded` bounds the assignments that it lost without keeping an equal."""
+
+    def __init__(self, parent: Problem, reduction: Reduction, discarded: float = -math.inf) -> None:
+        super().__init__(reduction.model, parent.limits)
+        self.parent, self.reduction, self.discarded = parent, reduction, discarded
+        self.bound = parent.bound
+        self._inherited: Ints | None = None
+
+    @property
+    def finished(self) -> bool:
+        return self.solved or self.parent.finished
+
+    def suggest(self, states: Ints) -> None:
+        self.suggestion = states
+        self.parent.suggest(self.reduction.undo(states))
+
+    def best_states(self) -> Ints | None:
+        states = self.parent.best_states()
+        if states is not None and states is not self._inherited and self.parent.value > self.value:
+            self._inherited = states
+            self.offer(self.reduction.project(states))
+        return self.states
+
+    @property
+    def slack(self) -> float:
+        return self.parent.slack
+
+    @property
+    def cutoff(self) -> float:
+        return self.parent.cutoff
+
+    def _improved(self, states: Ints) -> None:
+        if self.value > self.parent.value:
+            self.parent.offer(self.reduction.undo(states))
+
+    def _tightened(self) -> None:
+        self.parent.tighten(max(self.bound, self.discarded))

@@ -1,0 +1,83 @@
+"""Long work that still answers to the clock and to Ctrl-C.
+
+Kernels and libraries hold a thread for a long time, and Python delivers signals only between its own steps. So the
+work gets a thread of its own, and the caller's thread watches.
+"""
+
+from __future__ import annotations
+
+import math
+import threading
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from mapsolve.elimination.buckets import StoppedError
+from mapsolve.kernels.base import Stop
+from mapsolve.runtime.problem import Limits
+
+_POLL_SECONDS = 0.05
+_GRACE_SECONDS = 0.3
+# Less work than this, in table entries visited, ends before anyone could ask it to.
+_BRIEF_WORK = 1e7
+
+T = TypeVar("T")
+
+
+def supervise(
+    work: Callable[[], object], stop: Stop, deadline: float = math.inf, poll: Callable[[], object] | None = None
+) -> str | None:
+    """Run `work` until it ends or `stop` is raised; name the limit or the interruption that ended it, if any."""
+    failures: list[BaseException] = []
+    reasons: list[str] = []
+    done = threading.Event()
+
+    def guarded() -> None:
+        try:
+            work()
+        except StoppedError:
+            pass
+        except MemoryError:
+            reasons.append("memory_limit")
+        except BaseException as error:
+            failures.append(error)
+        finally:
+            done.set()
+
+    try:
+        threading.Thread(target=guarded, daemon=True).start()
+        while not stop.raised and not done.wait(min(_POLL_SECONDS, deadline - time.monotonic())):
+            if poll:
+                poll()
+            if time.monotonic() >= deadline:
+                reasons.append("time_limit")
+                break
+    except KeyboardInterrupt:
+        reasons.append("interrupt")
+    finally:
+        if not done.is_set():
+            stop.raised = True
+            done.wait(_GRACE_SECONDS)
+    if failures:
+        raise failures[0]
+    return reasons[0] if reasons else None
+
+
+def interruptibly(work: Callable[[], T], stop: Stop, cost: float = math.inf) -> T:
+    """The result of work that has no partial answer, so that Ctrl-C raises as usual. `cost` counts table entries."""
+    if cost < _BRIEF_WORK:
+        return work()
+    results: list[T] = []
+    if reason := supervise(lambda: results.append(work()), stop):
+        raise KeyboardInterrupt if reason == "interrupt" else MemoryError
+    return results[0]
+
+
+def within_limits(work: Callable[[], T], limits: Limits, cost: float = math.inf) -> T:
+    """The result of one step of a job that has a partial answer; else a `StoppedError` that holds the reason."""
+    if cost < _BRIEF_WORK:
+        return work()
+    results: list[T] = []
+    if reason := supervise(lambda: results.append(work()), limits.stop, limits.deadline):
+        raise StoppedError(reason)
+    return results[0]

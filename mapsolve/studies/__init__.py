@@ -1,0 +1,1 @@
+"""Tightness reports for one model, and studies of many."""

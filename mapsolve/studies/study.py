@@ -1,0 +1,124 @@
+"""Tightness over a family's parameters and seeds, or over a folder of models."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from importlib.metadata import version
+from typing import Any
+
+from mapsolve import __version__
+from mapsolve.formats import read
+from mapsolve.formats.evidence import read_evidence
+from mapsolve.formats.files import PathLike
+from mapsolve.generate import FAMILIES, parameters_of
+from mapsolve.jobs.batches import ModelFiles, carried, files_checksum, model_files
+from mapsolve.jobs.ledger import Row
+from mapsolve.jobs.runner import run_jobs
+from mapsolve.model.graph import FactorGraph
+from mapsolve.model.limits import MemoryLimit
+from mapsolve.model.variables import Assignment
+from mapsolve.queries.options import available_cores, check_count, make_limits
+from mapsolve.studies.tightness import Comparison, check_levels, tightness
+from mapsolve.support.errors import InputError
+
+_VERSION = "study-1"
+_COLUMNS = ("relaxation", "log_value", "status", *Comparison._fields[1:], "skipped")
+_MOST_JOBS = 1_000_000
+
+
+def _rows(model: FactorGraph, evidence: Assignment, options: Mapping[str, Any]) -> list[dict[str, object]]:
+    report = tightness(model, evidence, threads=1, **options)
+    rows = {each.name: each._asdict() for each in report.relaxations}
+    rows |= {name: {"skipped": why} for name, why in report.skipped.items()}
+    exact = {"log_value": report.log_value, "status": str(report.status)}
+    return [{"relaxation": name, **exact, **rows[name]} for name in options["relaxations"]]
+
+
+def _run_generated(family: str, options: Mapping[str, Any], point: Mapping[str, Any]) -> list[dict[str, object]]:
+    return [{**point, **row} for row in _rows(FAMILIES[family](**point), {}, options)]
+
+
+def _run_file(options: Mapping[str, Any], files: ModelFiles) -> list[dict[str, object]]:
+    model = read(files.model)
+    return _rows(model, read_evidence(files.evidence, model) if files.evidence else {}, options)
+
+
+def _plain(value: Any) -> Any:
+    """One spelling for 2, 2.0 and NumPy's numbers, so that a resumed study knows its jobs."""
+    value = value.item() if hasattr(value, "item") else value
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _points(family: str, parameters: Mapping[str, Any], seeds: int | Iterable[int]) -> dict[str, dict[str, Any]]:
+    """Every combination of values with every seed, by its name."""
+    if "seed" in parameters:
+        raise InputError("a study takes its seeds from the option seeds, not from a parameter")
+    if not isinstance(seeds, Iterable):
+        check_count("seeds", seeds, 1)
+        seeds = range(seeds)
+    axes = {
+        name: list(map(_plain, given if isinstance(given, Iterable) and not isinstance(given, str) else [given]))
+        for name, given in parameters_of(family, parameters).items()
+        if name != "seed"
+    }
+    seeds = list(itertools.islice(seeds, _MOST_JOBS + 1))
+    if not 0 < (count := len(seeds) * math.prod(map(len, axes.values()))) <= _MOST_JOBS:
+        raise InputError(f"a study needs 1 to {_MOST_JOBS:,} models, not {count:,}")
+    for seed in seeds:
+        check_count("a seed", seed, 0)
+    # A wrong value is refused here once, not in each row.
+    first = {name: values[0] for name, values in axes.items()}
+    for change in [{}, *({name: value} for name, values in axes.items() for value in values[1:])]:
+        FAMILIES[family](**first | change)
+    # Seeds vary slowest, so that an unfinished study covers every point.
+    combinations = itertools.product(map(int, seeds), *axes.values())
+    points = (dict(zip([*axes, "seed"], [*values, seed], strict=True)) for seed, *values in combinations)
+    return {" ".join(f"{name}={value}" for name, value in point.items()): point for point in points}
+
+
+def study(
+    source: PathLike,
+    parameters: Mapping[str, Any] | None = None,
+    *,
+    seeds: int | Iterable[int] | None = None,
+    relaxations: Sequence[str] = ("local", "cycle"),
+    output: PathLike | None = None,
+    time_limit: float | None = None,
+    memory_limit: float | str | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    on_progress: Callable[[int, int], object] | None = None,
+) -> list[Row]:
+    """Run `tightness` on many models, and return a row of text per model and relaxation. Limits are per model.
+
+    `source` is a family of `generate`, or a folder of models. `parameters` gives a family's parameters a value or a
+    list each; all combinations run with each of `seeds` (a count or a list; default 10). Rows go to the CSV file
+    `output` as they finish, and models that it already holds are skipped.
+    """
+    names = [level for level in check_levels(relaxations) if isinstance(level, str)]
+    if not isinstance(relaxations, str) and len(names) < len(relaxations):
+        raise InputError("a study takes relaxations by name")
+    make_limits(time_limit, workers, memory_limit)
+    if memory_limit is None and scheduler is None:
+        memory_limit = MemoryLimit().bytes / (workers or available_cores())
+    options = {"relaxations": names, "time_limit": time_limit, "memory_limit": memory_limit}
+    settings = {"relaxations": " ".join(names), "time_limit": _plain(time_limit), "mapsolve": __version__}
+    settings |= {package: version(package) for package in ("numpy", "highspy")}
+    run = partial(run_jobs, version=_VERSION, workers=workers, scheduler=scheduler, on_progress=on_progress)
+    family = source.replace("-", "_") if isinstance(source, str) else ""
+    if family in FAMILIES:
+        points = _points(family, parameters or {}, 10 if seeds is None else seeds)
+        columns = [*parameters_of(family, {}), *_COLUMNS]
+        work = partial(_run_generated, family, options)
+        return run(work, points, output, columns=columns, settings={"family": family, **settings})
+    if not os.path.exists(source):
+        raise InputError(f"{source}: neither a folder nor a family; the families are {', '.join(FAMILIES)}")
+    if parameters or seeds is not None:
+        raise InputError("parameters and seeds go with a family, not with a folder")
+    files, load = model_files([source], output), carried if scheduler else lambda job: job
+    work_on_file = partial(_run_file, options)
+    return run(work_on_file, files, output, columns=_COLUMNS, settings=settings, checksum=files_checksum, load=load)

@@ -1,0 +1,196 @@
+"""Relaxations beside the exact optimum, and why they meet it or not."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from mapsolve.model.graph import FactorGraph
+from mapsolve.model.result import Result, finite_or_none
+from mapsolve.model.variables import Assignment
+from mapsolve.queries.options import make_limits
+from mapsolve.queries.program import Level
+from mapsolve.queries.relax import Relaxation, Relaxer
+from mapsolve.queries.solve import solve
+from mapsolve.relaxation.hierarchy import cluster_size
+from mapsolve.runtime.tracker import Tracker
+from mapsolve.studies.reasons import reason_for_tightness
+from mapsolve.support.display import columns_table, listing, printable
+from mapsolve.support.errors import InputError, LimitError
+
+# Each default relaxation, and the most columns at which it runs unasked.
+_DEFAULTS = {"singleton": math.inf, "local": math.inf, "cycle": math.inf, "clusters-3": 5000, "junction-tree": 5000}
+_CYCLES_SHOWN = 5
+_ANSWERS = {True: "yes", False: "no", None: "?"}
+
+
+class Comparison(NamedTuple):
+    """One relaxation against the best value. `tight` is None while the question is open."""
+
+    name: str
+    bound: float
+    gap: float
+    tight: bool | None
+    integral: bool | None
+    fractional_share: float | None
+    program_rows: int | None
+    program_columns: int | None
+    seconds: float
+    stopped_by: str | None
+
+    def to_dict(self) -> dict[str, Any]:
+        return self._asdict() | {"bound": finite_or_none(self.bound), "gap": finite_or_none(self.gap)}
+
+    def cells(self) -> list[str]:
+        share = "?" if self.fractional_share is None else f"{self.fractional_share:.0%}"
+        size = ["?" if count is None else f"{count:,}" for count in (self.program_rows, self.program_columns)]
+        numbers = [f"{self.bound:.10g}", "0" if self.tight else f"{self.gap:.4g}"]
+        return [self.name, *numbers, _ANSWERS[self.tight], _ANSWERS[self.integral], share, *size, f"{self.seconds:.3f}"]
+
+
+@dataclass(frozen=True, eq=False)
+class Tightness:
+    """The exact `result`, a comparison per relaxation (also as `report[name]`), and the relaxations' vertices."""
+
+    result: Result
+    relaxations: list[Comparison]
+    skipped: dict[str, str]
+    solutions: dict[str, Relaxation] = field(repr=False)
+    model: FactorGraph = field(repr=False)
+    relaxer: Relaxer = field(repr=False)
+
+    def __getitem__(self, name: str) -> Comparison:
+        return {comparison.name: comparison for comparison in self.relaxations}[name]
+
+    @property
+    def log_value(self) -> float:
+        return self.result.log_value
+
+    @property
+    def status(self) -> str:
+        return self.result.status
+
+    @property
+    def interrupted(self) -> bool:
+        return "interrupt" in [self.result.stopped_by, *(comparison.stopped_by for comparison in self.relaxations)]
+
+    @property
+    def cycles(self) -> list[list[tuple[Hashable, ...]]]:
+        """The frustrated cycles that `cycle` had to cut, as lists of edges, by falling multiplier."""
+        return self.solutions["cycle"].cycles if "cycle" in self.solutions else []
+
+    @property
+    def reasons(self) -> list[str]:
+        if theorem := reason_for_tightness(self.relaxer.conditioning.model):
+            return [theorem]
+        if not (cycles := self.cycles):
+            return ["no theorem on trees or attractive models applies"]
+        lines = [
+            f"frustrated cycle: {listing(_around(edges), len(edges), 16, ' - ')}" for edges in cycles[:_CYCLES_SHOWN]
+        ]
+        return lines + [f"and {len(cycles) - len(lines):,} more frustrated cycles"] * (len(cycles) > len(lines))
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "log_value": finite_or_none(self.log_value),
+            "upper_bound": finite_or_none(self.result.upper_bound),
+            "status": str(self.status),
+            "relaxations": [comparison.to_dict() for comparison in self.relaxations],
+            "skipped": self.skipped,
+            "reasons": self.reasons,
+            "cycles": [list(map(str, _around(edges))) for edges in self.cycles],
+        }
+
+    def __str__(self) -> str:
+        heads = ["relaxation", "bound", "gap", "tight", "integral", "fractional", "rows", "columns", "seconds"]
+        table = columns_table([heads, *(comparison.cells() for comparison in self.relaxations)])
+        notes = [f"{each.name} was stopped by {each.stopped_by}" for each in self.relaxations if each.stopped_by]
+        notes += [f"{name} skipped: {why}" for name, why in self.skipped.items()]
+        return "\n".join(
+            [f"log value {self.log_value:.10g} ({self.status})", table, *map(printable, notes + self.reasons)]
+        )
+
+
+def _around(edges: Sequence[tuple[Hashable, ...]]) -> list[Hashable]:
+    """The variables in their order round a cycle, whose edges come in any order."""
+    import networkx as nx
+
+    return [tail for tail, _ in nx.eulerian_circuit(nx.MultiGraph(list(edges)), edges[0][0])]
+
+
+def check_levels(relaxations: Iterable[Level] | str) -> list[Level]:
+    levels: list[Level] = [relaxations] if isinstance(relaxations, str) else list(relaxations)
+    names = [level for level in levels if isinstance(level, str)]
+    for name in names:
+        cluster_size(name)
+    if not levels or len(set(names)) < len(names) or len(levels) > len(names) + 1:
+        raise InputError("name one relaxation at least, each once, and one list of clusters at most")
+    return levels
+
+
+def tightness(
+    model: FactorGraph,
+    evidence: Assignment | None = None,
+    *,
+    relaxations: Iterable[Level] | None = None,
+    time_limit: float | None = None,
+    threads: int | None = None,
+    memory_limit: float | str | None = None,
+) -> Tightness:
+    """Compare relaxations with the optimum, which gets half of `time_limit` at most.
+
+    The default is singleton, local and cycle, and also clusters-3 and junction-tree where they are small.
+    """
+    levels = check_levels(_DEFAULTS if relaxations is None else relaxations)
+    limits = make_limits(time_limit, threads, memory_limit)
+    half = None if time_limit is None else time_limit / 2
+    result = solve(model, evidence, time_limit=half, threads=threads, memory_limit=memory_limit)
+    relaxer, solutions, skipped = Relaxer(model, evidence, limits), {}, {}
+    if result.stopped_by == "interrupt":
+        relaxer.stopped_by = "interrupt"
+    for level in levels:
+        name = level if isinstance(level, str) else "clusters"
+        try:
+            solutions[name] = relaxer.solve(level, _DEFAULTS[name] if relaxations is None else math.inf)
+        except LimitError as error:
+            skipped[name] = str(error)
+    referee = Tracker(model, model.variables.observed(evidence), limits)
+    result = _improved(result, referee, solutions.values())
+    comparisons = [_compare(relaxation, result, referee) for relaxation in solutions.values()]
+    return Tightness(result, comparisons, skipped, solutions, model, relaxer)
+
+
+def _improved(result: Result, tracker: Tracker, relaxations: Iterable[Relaxation]) -> Result:
+    """An unfinished search's result, with the relaxations' bounds and the assignments at their vertices."""
+    if result.stopped_by is None:
+        return result
+    tracker.started = time.monotonic() - result.seconds
+    tracker.stop(result.stopped_by)
+    tracker.tighten(result.upper_bound - tracker.offset)
+    if result.states is not None:
+        tracker.offer(tracker.conditioning.project(result.states))
+    for relaxation in relaxations:
+        tracker.tighten(relaxation.bound - tracker.offset)
+        if relaxation.program and relaxation.solution:
+            tracker.offer(relaxation.program.flat.likeliest(relaxation.solution.values))
+    return tracker.result(result.method)
+
+
+def _compare(relaxation: Relaxation, result: Result, referee: Tracker) -> Comparison:
+    bound, value, program = relaxation.bound, result.log_value, relaxation.program
+    slack = referee.tolerance_at(value) if value > -math.inf else 0.0
+    tight: bool | None = None
+    if bound <= max(value + slack, referee.graph.floor):
+        tight = True
+    elif not relaxation.stopped_by and (result.stopped_by is None or bound > result.upper_bound + slack):
+        tight = False
+    free = len(referee.conditioning.free_variables)
+    share = None if relaxation.fractional is None else len(relaxation.fractional) / max(1, free)
+    rows = len(program.rhs) + sum(len(cuts.limits) for cuts in relaxation.cuts) if program else None
+    columns = len(program.objective) if program else None
+    gap = bound - value if bound > value else 0.0
+    about = relaxation.integral, share, rows, columns, relaxation.seconds, relaxation.stopped_by
+    return Comparison(relaxation.name, bound, gap, tight, *about)

@@ -1,0 +1,1 @@
+"""Helpers that know nothing of models: errors, arrays, text, random numbers and optional imports."""
