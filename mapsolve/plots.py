@@ -17,6 +17,7 @@ from mapsolve.formats.files import PathLike, read_bytes
 from mapsolve.formats.output import check_output, create
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.result import Progress
+from mapsolve.queries.options import ModelSource, as_model
 from mapsolve.support.arrays import Floats
 from mapsolve.support.errors import InputError, LimitError
 from mapsolve.support.extras import import_extra
@@ -168,9 +169,10 @@ def _positions(graph: nx.Graph[Any]) -> dict[Hashable, Floats]:
 
 
 def fractional_graph(
-    model: FactorGraph, relaxation: Relaxation, positions: Mapping[Hashable, Sequence[float]] | None = None
+    model: ModelSource, relaxation: Relaxation, positions: Mapping[Hashable, Sequence[float]] | None = None
 ) -> Figure:
     """The model's graph, with the variables that the relaxation leaves fractional, and the edges among them, marked."""
+    model = as_model(model)
     check_drawable(model)
     figure = _figure(5.5, 5.5)
     import networkx as nx

@@ -17,7 +17,7 @@ from mapsolve.model.flat import FlatModel
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.result import Progress, Result
 from mapsolve.model.variables import Assignment
-from mapsolve.queries.options import check_amount, make_limits
+from mapsolve.queries.options import ModelSource, as_model, check_amount, make_limits
 from mapsolve.queries.solve import solve
 from mapsolve.runtime.tracker import Tracker
 from mapsolve.support.arrays import Ints
@@ -151,7 +151,7 @@ class _Search:
 
 
 def solve_on_cluster(
-    model: FactorGraph,
+    model: ModelSource,
     scheduler: str,
     evidence: Assignment | None = None,
     *,
@@ -164,6 +164,7 @@ def solve_on_cluster(
 ) -> Result:
     """Like `solve`, on the Dask cluster at this address. `threads` (default 1) and `memory_limit` are per task."""
     limits = make_limits(time_limit, 1 if threads is None else threads, memory_limit, seed)
+    model = as_model(model)
     check_amount("gap", gap)
     tracker = Tracker(model, model.variables.observed(evidence), limits, gap)
     if not tracker.model.variable_count:

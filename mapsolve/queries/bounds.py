@@ -13,7 +13,7 @@ from mapsolve.model.graph import FactorGraph
 from mapsolve.model.result import ROUNDING
 from mapsolve.model.variables import Assignment
 from mapsolve.presolve.restriction import Restriction, fixing
-from mapsolve.queries.options import check_amount, check_count
+from mapsolve.queries.options import ModelSource, as_model, check_amount, check_count
 from mapsolve.queries.posterior import Posterior, SoftEvidence, find_plan
 from mapsolve.queries.solve import solve
 from mapsolve.runtime.supervision import interruptibly
@@ -30,7 +30,7 @@ class Bounds(NamedTuple):
 
 
 def log_partition_bounds(
-    model: FactorGraph,
+    model: ModelSource,
     evidence: Assignment | None = None,
     *,
     soft_evidence: SoftEvidence | None = None,
@@ -47,7 +47,7 @@ def log_partition_bounds(
     check_amount("work", work)
     check_count("iterations", iterations, 0)
     check_amount("search_seconds", search_seconds)
-    posterior = Posterior(model, evidence, soft_evidence, memory_limit, needed=())
+    posterior = Posterior(as_model(model), evidence, soft_evidence, memory_limit, needed=())
     flat, stop = posterior.model, posterior.stop
     exact, most_work = find_plan(flat, stop), usual_work(flat) if work is None else min(max(work, 1.0), 1e18)
 

@@ -10,7 +10,7 @@ from typing import Any
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.result import Result
 from mapsolve.model.variables import Assignment
-from mapsolve.queries.options import make_limits
+from mapsolve.queries.options import ModelSource, as_model, make_limits
 from mapsolve.queries.solve import METHODS, solve
 from mapsolve.runtime.tracker import Tracker
 from mapsolve.support.display import columns_table
@@ -48,7 +48,7 @@ class CrossCheck:
 
 
 def cross_check(
-    model: FactorGraph,
+    model: ModelSource,
     evidence: Assignment | None = None,
     *,
     methods: Iterable[str] = METHODS,
@@ -58,6 +58,7 @@ def cross_check(
     seed: int = 0,
 ) -> CrossCheck:
     """Run each method for up to `time_limit` seconds, rescore the answers, and compare every value with every bound."""
+    model = as_model(model)
     names = [methods] if isinstance(methods, str) else list(dict.fromkeys(methods))
     for unknown in set(names).difference(METHODS):
         raise InputError(f"unknown method {unknown!r}; choose from {', '.join(METHODS)}")

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mapsolve.elimination.calibration import calibration_memory
-from mapsolve.model.graph import FactorGraph
 from mapsolve.model.variables import Assignment
+from mapsolve.queries.options import ModelSource, as_model
 from mapsolve.queries.posterior import Posterior, find_plan
 from mapsolve.structure.orders import components
 
@@ -35,9 +35,9 @@ class Info(NamedTuple):
     fully_priced: bool
 
 
-def info(model: FactorGraph, evidence: Assignment | None = None) -> Info:
+def info(model: ModelSource, evidence: Assignment | None = None) -> Info:
     """Measure a model without allocating any table. Work counts table entries visited."""
-    posterior = Posterior(model, evidence)
+    posterior = Posterior(as_model(model), evidence)
     flat, plan = posterior.original, find_plan(posterior.model, posterior.stop)
     zeros = np.diff(np.searchsorted(np.flatnonzero(flat.values == -np.inf), flat.table_start))
     return Info(

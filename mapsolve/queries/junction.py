@@ -19,6 +19,7 @@ from mapsolve.model.limits import MemoryLimit
 from mapsolve.model.marginals import Marginals
 from mapsolve.model.result import Result, Status
 from mapsolve.model.variables import Assignment
+from mapsolve.queries.options import ModelSource, as_model
 from mapsolve.queries.posterior import SoftEvidence, centred, find_plan, impossible, log_likelihoods, require_memory
 from mapsolve.runtime.supervision import interruptibly
 from mapsolve.structure.cliques import Clique, clique_tree
@@ -67,9 +68,9 @@ class JunctionTree:
     """
 
     def __init__(
-        self, model: FactorGraph, order: Iterable[Hashable] | None = None, *, memory_limit: float | str | None = None
+        self, model: ModelSource, order: Iterable[Hashable] | None = None, *, memory_limit: float | str | None = None
     ) -> None:
-        memory = MemoryLimit(memory_limit)
+        model, memory = as_model(model), MemoryLimit(memory_limit)
         self._compiled = Compiled(model.to_factor_graph(), None if order is None else model.variables.ordering(order))
         self._plan, self._variables, self._lock = self._compiled.plan, self._compiled.variables, threading.Lock()
         self._sums = np.ones(len(self._variables))

@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from mapsolve.model.graph import FactorGraph
 from mapsolve.model.result import Result, Status
 from mapsolve.model.variables import Variables
 from mapsolve.queries.junction import Compiled
-from mapsolve.queries.options import make_limits
+from mapsolve.queries.options import ModelSource, as_model, make_limits
 from mapsolve.queries.solve import solve
 from mapsolve.support.errors import InputError
 
@@ -21,7 +20,7 @@ _MOST_SHARED_WORK = 3e7
 
 
 def solve_many(
-    model: FactorGraph,
+    model: ModelSource,
     rows: Any,
     *,
     time_limit: float | None = None,
@@ -36,6 +35,7 @@ def solve_many(
     not reached have the status "unknown".
     """
     memory = make_limits(time_limit, threads, memory_limit, seed).memory
+    model = as_model(model)
     variables = model.variables
     observations = _from_array(variables, rows) if isinstance(rows, np.ndarray) else _from_names(variables, rows)
     results: list[Result] = []

@@ -15,7 +15,7 @@ from mapsolve.model.factor import name_list
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.result import Result, Status
 from mapsolve.model.variables import Assignment
-from mapsolve.queries.options import make_limits
+from mapsolve.queries.options import ModelSource, as_model, make_limits
 from mapsolve.queries.posterior import ORDERING_COST, Posterior, SoftEvidence, require_memory
 from mapsolve.queries.solve import solve
 from mapsolve.runtime.supervision import within_limits
@@ -26,7 +26,7 @@ _MOST_WORK_AT_ONCE = 1e8
 
 
 def marginal_map(
-    model: FactorGraph,
+    model: ModelSource,
     variables: Iterable[Hashable],
     evidence: Assignment | None = None,
     *,
@@ -39,6 +39,7 @@ def marginal_map(
     A time limit or Ctrl-C ends it early, with the best states so far, their exact value, and a valid bound.
     """
     started, limits = time.monotonic(), make_limits(time_limit, 1, memory_limit)
+    model = as_model(model)
     chosen = model.variables.distinct(name_list(variables, "variables"))
     posterior = Posterior(model, evidence, soft_evidence, memory_limit, chosen)
     search = MarginalSearch(posterior.model, np.flatnonzero(np.isin(posterior.free, chosen)), limits)

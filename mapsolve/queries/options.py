@@ -5,6 +5,8 @@ import os
 import time
 from numbers import Integral, Real
 
+from mapsolve.formats.sources import ModelSource as ModelSource
+from mapsolve.formats.sources import as_model as as_model
 from mapsolve.model.limits import MemoryLimit
 from mapsolve.runtime.problem import Limits
 from mapsolve.support.errors import InputError

@@ -19,7 +19,7 @@ from mapsolve.model.flat import FlatModel
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.variables import Assignment
 from mapsolve.presolve.restriction import Restriction, Unchanged, condition
-from mapsolve.queries.options import make_limits
+from mapsolve.queries.options import ModelSource, as_model, make_limits
 from mapsolve.relaxation.export import lp_text, mps_text
 from mapsolve.relaxation.hierarchy import cluster_size, clusters_up_to
 from mapsolve.relaxation.program import INTEGRALITY, Program, column_count, with_zero_factors
@@ -203,7 +203,7 @@ class IntegerProgram:
 
 
 def integer_program(
-    model: FactorGraph,
+    model: ModelSource,
     evidence: Assignment | None = None,
     *,
     relaxation: Level = "local",
@@ -213,6 +213,7 @@ def integer_program(
 
     `relaxation` is a name or a list of clusters, as for `relax`; it changes the program's LP, not its optimum.
     """
+    model = as_model(model)
     if isinstance(relaxation, str) and relaxation == "cycle":
         raise InputError("cycle inequalities are too many to list; use relax, or clusters-3, which implies them")
     limits = make_limits(memory_limit=memory_limit)

@@ -11,11 +11,10 @@ from mapsolve.elimination.buckets import StoppedError
 from mapsolve.elimination.calibration import normalised
 from mapsolve.kernels.approximate.propagation import Propagation
 from mapsolve.model.flat import FlatModel
-from mapsolve.model.graph import FactorGraph
 from mapsolve.model.marginals import Marginals
 from mapsolve.model.variables import Assignment
 from mapsolve.presolve.restriction import Restriction
-from mapsolve.queries.options import check_amount, check_count
+from mapsolve.queries.options import ModelSource, as_model, check_amount, check_count
 from mapsolve.queries.posterior import Posterior, SoftEvidence
 from mapsolve.runtime.supervision import interruptibly
 from mapsolve.structure.orders import components, sweep_order
@@ -41,7 +40,7 @@ class Beliefs(Marginals):
 
 
 def belief_propagation(
-    model: FactorGraph,
+    model: ModelSource,
     evidence: Assignment | None = None,
     *,
     soft_evidence: SoftEvidence | None = None,
@@ -54,6 +53,7 @@ def belief_propagation(
 
     `damping` is the share of the old message that an update keeps. A tree needs none, and one sweep.
     """
+    model = as_model(model)
     check_count("iterations", iterations, 1)
     check_amount("tolerance", tolerance)
     check_amount("damping", damping)

@@ -18,7 +18,7 @@ from mapsolve.model.graph import FactorGraph
 from mapsolve.model.result import Progress, Result
 from mapsolve.model.variables import Assignment
 from mapsolve.presolve.restriction import condition
-from mapsolve.queries.options import make_limits
+from mapsolve.queries.options import ModelSource, as_model, make_limits
 from mapsolve.queries.program import IntegerProgram, Level
 from mapsolve.relaxation.program import Solution
 from mapsolve.relaxation.splits import Cuts
@@ -134,7 +134,7 @@ class Relaxer:
 
 
 def relax(
-    model: FactorGraph,
+    model: ModelSource,
     name: Level = "local",
     evidence: Assignment | None = None,
     *,
@@ -145,7 +145,8 @@ def relax(
 
     `name` is "singleton", "local", "cycle", "clusters-K", "junction-tree", or a list of clusters to add to "local".
     """
-    return Relaxer(model, evidence, make_limits(time_limit, memory_limit=memory_limit)).solve(name)
+    limits = make_limits(time_limit, memory_limit=memory_limit)
+    return Relaxer(as_model(model), evidence, limits).solve(name)
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,7 +16,7 @@ from mapsolve.model.networks import BayesianNetwork
 from mapsolve.model.samples import Samples
 from mapsolve.model.variables import Assignment
 from mapsolve.queries.gibbs import Chains
-from mapsolve.queries.options import check_count
+from mapsolve.queries.options import ModelSource, as_model, check_count
 from mapsolve.queries.posterior import Posterior, SoftEvidence, log_likelihoods
 from mapsolve.runtime.supervision import interruptibly
 from mapsolve.support.errors import InputError, LimitError
@@ -27,7 +27,7 @@ _DRAW_COST = 20  # What drawing one state costs, in table entries visited.
 
 
 def sample(
-    model: FactorGraph,
+    model: ModelSource,
     count: int,
     evidence: Assignment | None = None,
     *,
@@ -43,6 +43,7 @@ def sample(
 
     "gibbs" shares the count among `chains`, which drop `burn_in` sweeps and then keep one sweep in `thin`.
     """
+    model = as_model(model)
     for name, number, least in ("count", count, 1), ("seed", seed, 0), ("chains", chains, 1), ("burn_in", burn_in, 0):
         check_count(name, number, least)
     check_count("thin", thin, 1)

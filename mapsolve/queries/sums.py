@@ -10,9 +10,9 @@ import numpy as np
 from mapsolve.elimination.buckets import Elimination
 from mapsolve.elimination.calibration import calibration_memory
 from mapsolve.model.factor import Factor, name_list
-from mapsolve.model.graph import FactorGraph
 from mapsolve.model.marginals import Marginals
 from mapsolve.model.variables import Assignment
+from mapsolve.queries.options import ModelSource, as_model
 from mapsolve.queries.posterior import Posterior, SoftEvidence, impossible
 from mapsolve.structure.orders import Plan
 
@@ -21,7 +21,7 @@ USE_APPROXIMATION = "belief_propagation (marginals --method bp) or Gibbs samplin
 
 
 def log_partition(
-    model: FactorGraph,
+    model: ModelSource,
     evidence: Assignment | None = None,
     *,
     soft_evidence: SoftEvidence | None = None,
@@ -31,7 +31,7 @@ def log_partition(
 
     For a Bayesian network that is the log probability of the evidence.
     """
-    posterior = Posterior(model, evidence, soft_evidence, memory_limit, needed=())
+    posterior = Posterior(as_model(model), evidence, soft_evidence, memory_limit, needed=())
     return _log_sum(posterior) + posterior.offset
 
 
@@ -41,7 +41,7 @@ def _log_sum(posterior: Posterior) -> float:
 
 
 def probability(
-    model: FactorGraph,
+    model: ModelSource,
     event: Assignment,
     evidence: Assignment | None = None,
     *,
@@ -50,6 +50,7 @@ def probability(
     memory_limit: float | str | None = None,
 ) -> float:
     """P(event | evidence), or its natural log. The event gives the states of some or all variables."""
+    model = as_model(model)
     wanted = model.variables.observed(event)
     given = Posterior(model, evidence, soft_evidence, memory_limit, needed=())
     if (total := _log_sum(given)) + given.offset == -math.inf:
@@ -62,7 +63,7 @@ def probability(
 
 
 def marginals(
-    model: FactorGraph,
+    model: ModelSource,
     evidence: Assignment | None = None,
     *,
     variables: Iterable[Hashable] | None = None,
@@ -70,6 +71,7 @@ def marginals(
     memory_limit: float | str | None = None,
 ) -> Marginals:
     """The posterior distribution of each variable, or of each of `variables`, which can cost less."""
+    model = as_model(model)
     chosen = None if variables is None else model.variables.distinct(name_list(variables, "variables"))
     posterior = Posterior(model, evidence, soft_evidence, memory_limit, chosen)
     plan = posterior.plan(calibration_memory, USE_APPROXIMATION)
@@ -78,7 +80,7 @@ def marginals(
 
 
 def joint_marginal(
-    model: FactorGraph,
+    model: ModelSource,
     variables: Iterable[Hashable],
     evidence: Assignment | None = None,
     *,
@@ -86,6 +88,7 @@ def joint_marginal(
     memory_limit: float | str | None = None,
 ) -> Factor:
     """The joint posterior distribution of a set of variables, with its axes in the order given."""
+    model = as_model(model)
     chosen = model.variables.distinct(name_list(variables, "variables"))
     posterior = Posterior(model, evidence, soft_evidence, memory_limit, chosen)
     shape = posterior.original.sizes[chosen].tolist()
@@ -105,13 +108,14 @@ def joint_marginal(
 
 
 def max_marginals(
-    model: FactorGraph,
+    model: ModelSource,
     evidence: Assignment | None = None,
     *,
     soft_evidence: SoftEvidence | None = None,
     memory_limit: float | str | None = None,
 ) -> Marginals:
     """For each state, the log value of the best assignment that has it; -inf if none is possible."""
+    model = as_model(model)
     posterior = Posterior(model, evidence, soft_evidence, memory_limit)
     plan = posterior.plan(calibration_memory, "belief_propagation with maximize=True approximates it")
     elimination = posterior.eliminate(plan, 0.0)

@@ -9,11 +9,10 @@ from collections.abc import Iterable
 import numpy as np
 
 from mapsolve.elimination.buckets import StoppedError
-from mapsolve.model.graph import FactorGraph
 from mapsolve.model.result import Result, Status
 from mapsolve.model.variables import Assignment
 from mapsolve.queries.diversity import DiverseRanker
-from mapsolve.queries.options import check_count, make_limits
+from mapsolve.queries.options import ModelSource, as_model, check_count, make_limits
 from mapsolve.queries.posterior import Posterior
 from mapsolve.queries.ranking import Ranker
 
@@ -31,7 +30,7 @@ class Ranking(list[Result]):
 
 
 def top(
-    model: FactorGraph,
+    model: ModelSource,
     count: int,
     evidence: Assignment | None = None,
     *,
@@ -47,6 +46,7 @@ def top(
     A time limit or Ctrl-C returns those found so far.
     """
     started, limits = time.monotonic(), make_limits(time_limit, threads, memory_limit, seed)
+    model = as_model(model)
     check_count("count", count, 1)
     check_count("distance", distance, 1)
     posterior = Posterior(model, evidence)

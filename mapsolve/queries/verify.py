@@ -8,20 +8,21 @@ from mapsolve.certificate.checker import Verdict, check
 from mapsolve.formats.certificates import read_certificate
 from mapsolve.formats.files import PathLike
 from mapsolve.model.certificate import Certificate
-from mapsolve.model.graph import FactorGraph
 from mapsolve.model.limits import MemoryLimit
 from mapsolve.model.variables import Assignment
+from mapsolve.queries.options import ModelSource, as_model
 from mapsolve.support.errors import InputError
 
 
 def verify(
-    model: FactorGraph,
+    model: ModelSource,
     certificate: Certificate | PathLike,
     evidence: Assignment | None = None,
     *,
     memory_limit: float | str | None = None,
 ) -> Verdict:
     """The value and the bound that a certificate, or a file with one, establishes for this model and evidence."""
+    model = as_model(model)
     observed, memory = model.variables.observed(evidence), MemoryLimit(memory_limit)
     if isinstance(certificate, str | os.PathLike):
         certificate = read_certificate(certificate)

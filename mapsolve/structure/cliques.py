@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mapsolve.formats.sources import ModelSource, as_model
 from mapsolve.model.factor import name_list
 from mapsolve.model.flat import FlatModel
 from mapsolve.model.graph import FactorGraph
@@ -52,21 +53,23 @@ def _message_scopes(plan: Plan) -> list[list[int]]:
     return [variables[start:end].tolist() for start, end in itertools.pairwise(starts)]
 
 
-def elimination_order(model: FactorGraph) -> list[Hashable]:
+def elimination_order(model: ModelSource) -> list[Hashable]:
     """The cheapest order that the heuristics find."""
+    model = as_model(model)
     return [model.variables.name(variable) for variable in best_plan(model.flat).order.tolist()]
 
 
-def elimination_cliques(model: FactorGraph, order: Iterable[Hashable] | None = None) -> list[Names]:
+def elimination_cliques(model: ModelSource, order: Iterable[Hashable] | None = None) -> list[Names]:
     """Each step's variable, followed by its neighbours at that moment."""
+    model = as_model(model)
     plan = _plan(model, order)
     steps = zip(plan.order.tolist(), _message_scopes(plan), strict=True)
     return [tuple(map(model.variables.name, [variable, *scope])) for variable, scope in steps]
 
 
-def induced_width(model: FactorGraph, order: Iterable[Hashable] | None = None) -> int:
+def induced_width(model: ModelSource, order: Iterable[Hashable] | None = None) -> int:
     """The most neighbours that a variable has when its turn comes, in this order or the best one found."""
-    return max(map(len, _message_scopes(_plan(model, order))), default=0)
+    return max(map(len, _message_scopes(_plan(as_model(model), order))), default=0)
 
 
 def clique_tree(plan: Plan, variables: Variables) -> list[Clique]:
@@ -86,8 +89,9 @@ def clique_tree(plan: Plan, variables: Variables) -> list[Clique]:
     return cliques
 
 
-def elimination_trace(model: FactorGraph, order: Iterable[Hashable], evidence: Assignment | None = None) -> str:
+def elimination_trace(model: ModelSource, order: Iterable[Hashable], evidence: Assignment | None = None) -> str:
     """One line per step: the factors that it takes and the one that it makes. Variables not in the order remain."""
+    model = as_model(model)
     flat, variables = model.flat, model.variables
     observed = list(variables.observed(evidence))
     scopes = [flat.scope(factor).tolist() for factor in range(flat.factor_count)]

@@ -9,12 +9,13 @@ from typing import Any
 
 import networkx as nx
 
-from mapsolve.model.graph import FactorGraph
+from mapsolve.formats.sources import ModelSource, as_model
 from mapsolve.structure.cliques import elimination_cliques
 
 
-def moral_graph(model: FactorGraph) -> nx.Graph[Any]:
+def moral_graph(model: ModelSource) -> nx.Graph[Any]:
     """Variables, joined when they share a factor. In a Bayesian network that marries each child's parents."""
+    model = as_model(model)
     flat = model.flat
     names = list(map(model.variables.name, flat.scope_vars.tolist()))
     graph: nx.Graph[Any] = nx.Graph()
@@ -24,11 +25,12 @@ def moral_graph(model: FactorGraph) -> nx.Graph[Any]:
     return graph
 
 
-def maximum_cardinality_search(model: FactorGraph) -> list[Hashable]:
+def maximum_cardinality_search(model: ModelSource) -> list[Hashable]:
     """Variables numbered so that each has the most numbered neighbours; ties go to the one added first.
 
     The reverse is an elimination order, which needs no fill-in if the moral graph is chordal.
     """
+    model = as_model(model)
     graph = moral_graph(model)
     counts = dict.fromkeys(graph, 0)
     queue, order = [(0, index) for index in range(len(graph))], []
@@ -42,8 +44,9 @@ def maximum_cardinality_search(model: FactorGraph) -> list[Hashable]:
     return order
 
 
-def triangulate(model: FactorGraph, order: Iterable[Hashable] | None = None) -> nx.Graph[Any]:
+def triangulate(model: ModelSource, order: Iterable[Hashable] | None = None) -> nx.Graph[Any]:
     """The moral graph with the edges that elimination adds; those have the attribute `fill`."""
+    model = as_model(model)
     graph = moral_graph(model)
     for name, *neighbours in elimination_cliques(model, order):
         graph.add_edges_from([(name, other) for other in neighbours if other not in graph[name]], fill=True)

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterable
 
 import numpy as np
 
+from mapsolve.formats.sources import ModelSource, as_model
 from mapsolve.model.factor import name_list
 from mapsolve.model.flat import FlatModel
 from mapsolve.model.graph import FactorGraph
@@ -41,24 +42,26 @@ def _reach(model: FactorGraph, sources: Mask, others: Mask, given: Mask) -> tupl
 
 
 def separated(
-    model: FactorGraph, first: Iterable[Hashable], second: Iterable[Hashable], given: Iterable[Hashable] = ()
+    model: ModelSource, first: Iterable[Hashable], second: Iterable[Hashable], given: Iterable[Hashable] = ()
 ) -> bool:
     """Whether the graph makes two sets of variables independent given a third: d-separation in a Bayesian network."""
+    model = as_model(model)
     sources, targets = _marked(model, first, "first"), _marked(model, second, "second")
     return not _reach(model, sources, targets, _marked(model, given, "given"))[0][targets].any()
 
 
 def d_separated(
-    network: BayesianNetwork, first: Iterable[Hashable], second: Iterable[Hashable], given: Iterable[Hashable] = ()
+    network: ModelSource, first: Iterable[Hashable], second: Iterable[Hashable], given: Iterable[Hashable] = ()
 ) -> bool:
     """`separated`, for a model that must have arcs."""
-    if not isinstance(network, BayesianNetwork):
+    if not isinstance(network := as_model(network), BayesianNetwork):
         raise InputError("d-separation needs a BayesianNetwork: use separated, or BayesianNetwork.from_factor_graph")
     return separated(network, first, second, given)
 
 
-def markov_blanket(model: FactorGraph, name: Hashable) -> set[Hashable]:
+def markov_blanket(model: ModelSource, name: Hashable) -> set[Hashable]:
     """The variables that share a factor with this one: in a Bayesian network, parents, children and their parents."""
+    model = as_model(model)
     flat, variable = model.flat, model.variables.index(name)
     start, factors, _ = flat.uses
     around = {
@@ -67,11 +70,12 @@ def markov_blanket(model: FactorGraph, name: Hashable) -> set[Hashable]:
     return set(map(model.variables.name, around - {variable}))
 
 
-def prune(model: FactorGraph, variables: Iterable[Hashable], given: Iterable[Hashable] = ()) -> FactorGraph:
+def prune(model: ModelSource, variables: Iterable[Hashable], given: Iterable[Hashable] = ()) -> FactorGraph:
     """The part of a model that decides the posterior of `variables`, for any possible evidence on `given`.
 
     It keeps the given variables too, so it takes the same evidence. Its MAP assignment and its Z differ.
     """
+    model = as_model(model)
     wanted, observed = _marked(model, variables, "variables"), _marked(model, given, "given")
     reached, factors = _reach(model, wanted, wanted, observed)
     kept = np.flatnonzero(reached | observed)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.result import Result, finite_or_none
 from mapsolve.model.variables import Assignment
-from mapsolve.queries.options import make_limits
+from mapsolve.queries.options import ModelSource, as_model, make_limits
 from mapsolve.queries.program import Level
 from mapsolve.queries.relax import Relaxation, Relaxer
 from mapsolve.queries.solve import solve
@@ -132,7 +132,7 @@ def check_levels(relaxations: Iterable[Level] | str) -> list[Level]:
 
 
 def tightness(
-    model: FactorGraph,
+    model: ModelSource,
     evidence: Assignment | None = None,
     *,
     relaxations: Iterable[Level] | None = None,
@@ -144,6 +144,7 @@ def tightness(
 
     The default is singleton, local and cycle, and also clusters-3 and junction-tree where they are small.
     """
+    model = as_model(model)
     levels = check_levels(_DEFAULTS if relaxations is None else relaxations)
     limits = make_limits(time_limit, threads, memory_limit)
     half = None if time_limit is None else time_limit / 2
