@@ -89,6 +89,7 @@ class Job(NamedTuple):
             yield
         finally:
             if output is not None:
+                click.get_current_context().obj.disarm()  # The answer is all that a signal could ask for.
                 write(output)
 
     def emit(self, answer: Mapping[str, Any], lines: Callable[[], Iterable[str]]) -> None:

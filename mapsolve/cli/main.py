@@ -13,6 +13,7 @@ import click
 from mapsolve import __version__
 from mapsolve.cli.common import note
 from mapsolve.support.errors import MapsolveError
+from mapsolve.support.interrupts import Interrupts, single_interrupt
 
 # Each command is the `command` of the module of its name, which loads only when it runs.
 _COMMANDS = [
@@ -29,6 +30,10 @@ _COMMANDS = [
     "generate",
     "convert",
     "batch",
+]
+# Each ends a command as Ctrl-C does: it prints the best answer so far, and cleans up. No system has all four.
+_ENDING_SIGNALS = [
+    getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK") if hasattr(signal, name)
 ]
 
 
@@ -70,28 +75,20 @@ def group() -> None:
 
 def run(arguments: list[str] | None = None) -> None:
     """Run a command and exit with the status that it returns."""
-    terminated = []
-
-    def terminate(number: int, frame: object) -> None:
-        """End as after Ctrl-C: print the best so far, and clean up."""
-        terminated.append(128 + number)
-        raise KeyboardInterrupt
-
-    for number in signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM):
-        if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
-            signal.signal(number, terminate)
     warnings.showwarning = lambda message, *_, **__: note(str(message))
-    status = _status(arguments)
-    try:
-        sys.stdout.flush()
-    except OSError:  # Already reported; Python would try again at exit, and print a traceback.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    sys.exit(terminated[0] if terminated else status)
+    with single_interrupt(_ENDING_SIGNALS) as interrupts:
+        status = _status(arguments, interrupts)
+        interrupts.disarm()
+        try:
+            sys.stdout.flush()
+        except OSError:  # Already reported; Python would try again at exit, and print a traceback.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    sys.exit(128 + interrupts.received[0] if interrupts.received else status)
 
 
-def _status(arguments: list[str] | None) -> int:
+def _status(arguments: list[str] | None, interrupts: Interrupts) -> int:
     try:
-        return group.main(arguments, "mapsolve", standalone_mode=False) or 0
+        return group.main(arguments, "mapsolve", standalone_mode=False, obj=interrupts) or 0
     except click.ClickException as error:
         error.show()
         return 2

@@ -22,6 +22,7 @@ from mapsolve.queries.solve import solve
 from mapsolve.runtime.tracker import Tracker
 from mapsolve.support.arrays import Ints
 from mapsolve.support.errors import MapsolveError
+from mapsolve.support.interrupts import single_interrupt
 
 FIRST_SLICE_SECONDS = 1.0
 _SLICE_GROWTH = 8  # A part starts afresh in each slice, so with doubling most of the work would be repeated.
@@ -150,6 +151,7 @@ class _Search:
             self.waiting += self.halves(part)
 
 
+@single_interrupt()
 def solve_on_cluster(
     model: ModelSource,
     scheduler: str,

@@ -15,6 +15,7 @@ from mapsolve.queries.solve import METHODS, solve
 from mapsolve.runtime.tracker import Tracker
 from mapsolve.support.display import columns_table
 from mapsolve.support.errors import InputError, LimitError
+from mapsolve.support.interrupts import single_interrupt
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ class CrossCheck:
         )
 
 
+@single_interrupt()
 def cross_check(
     model: ModelSource,
     evidence: Assignment | None = None,

@@ -14,11 +14,13 @@ from mapsolve.queries.junction import Compiled
 from mapsolve.queries.options import ModelSource, as_model, make_limits
 from mapsolve.queries.solve import solve
 from mapsolve.support.errors import InputError
+from mapsolve.support.interrupts import single_interrupt
 
 # Up to this many table entries per row, one shared elimination beats a fresh start of the full solver.
 _MOST_SHARED_WORK = 3e7
 
 
+@single_interrupt()
 def solve_many(
     model: ModelSource,
     rows: Any,

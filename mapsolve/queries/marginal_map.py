@@ -20,11 +20,13 @@ from mapsolve.queries.posterior import ORDERING_COST, Posterior, SoftEvidence, r
 from mapsolve.queries.solve import solve
 from mapsolve.runtime.supervision import within_limits
 from mapsolve.structure.orders import Plan, best_plan
+from mapsolve.support.interrupts import single_interrupt
 
 # Above this many table entries, a search goes before the elimination, so that a time limit finds an answer ready.
 _MOST_WORK_AT_ONCE = 1e8
 
 
+@single_interrupt()
 def marginal_map(
     model: ModelSource,
     variables: Iterable[Hashable],

@@ -26,6 +26,7 @@ from mapsolve.runtime.problem import Limits
 from mapsolve.runtime.supervision import supervise
 from mapsolve.runtime.tracker import Tracker
 from mapsolve.support.arrays import Floats, Ints
+from mapsolve.support.interrupts import single_interrupt
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,6 +134,7 @@ class Relaxer:
         return Relaxation(name, bound, time.monotonic() - started, None, program, solution, tuple(simplex.cuts))
 
 
+@single_interrupt()
 def relax(
     model: ModelSource,
     name: Level = "local",

@@ -15,6 +15,7 @@ from mapsolve.queries.diversity import DiverseRanker
 from mapsolve.queries.options import ModelSource, as_model, check_count, make_limits
 from mapsolve.queries.posterior import Posterior
 from mapsolve.queries.ranking import Ranker
+from mapsolve.support.interrupts import single_interrupt
 
 
 class Ranking(list[Result]):
@@ -29,6 +30,7 @@ class Ranking(list[Result]):
         self.status = Status.of(bool(self), stopped_by is None)
 
 
+@single_interrupt()
 def top(
     model: ModelSource,
     count: int,

@@ -15,9 +15,9 @@ from typing import TypeVar
 from mapsolve.elimination.buckets import StoppedError
 from mapsolve.kernels.base import Stop
 from mapsolve.runtime.problem import Limits
+from mapsolve.support.interrupts import single_interrupt
 
 _POLL_SECONDS = 0.05
-_GRACE_SECONDS = 0.3
 # Less work than this, in table entries visited, ends before anyone could ask it to.
 _BRIEF_WORK = 1e7
 
@@ -27,7 +27,10 @@ T = TypeVar("T")
 def supervise(
     work: Callable[[], object], stop: Stop, deadline: float = math.inf, poll: Callable[[], object] | None = None
 ) -> str | None:
-    """Run `work` until it ends or `stop` is raised; name the limit or the interruption that ended it, if any."""
+    """Run `work`, and name the limit or the interruption that raised `stop`, if any.
+
+    It returns only once `work` has ended, so a limit holds as promptly as `work` polls `stop`.
+    """
     failures: list[BaseException] = []
     reasons: list[str] = []
     done = threading.Event()
@@ -44,23 +47,39 @@ def supervise(
         finally:
             done.set()
 
-    try:
-        threading.Thread(target=guarded, daemon=True).start()
-        while not stop.raised and not done.wait(min(_POLL_SECONDS, deadline - time.monotonic())):
-            if poll:
-                poll()
-            if time.monotonic() >= deadline:
-                reasons.append("time_limit")
-                break
-    except KeyboardInterrupt:
-        reasons.append("interrupt")
-    finally:
-        if not done.is_set():
-            stop.raised = True
-            done.wait(_GRACE_SECONDS)
+    thread = threading.Thread(target=guarded, daemon=True)
+    with single_interrupt():
+        try:
+            thread.start()
+            while not stop.raised and not done.wait(min(_POLL_SECONDS, deadline - time.monotonic())):
+                if poll:
+                    poll()
+                if time.monotonic() >= deadline:
+                    reasons.append("time_limit")
+                    break
+        except KeyboardInterrupt:
+            reasons.append("interrupt")
+        finally:
+            if not done.is_set():
+                stop.raised = True
+            if _wait_for(thread, done):
+                reasons.append("interrupt")
     if failures:
         raise failures[0]
     return reasons[0] if reasons else None
+
+
+def _wait_for(thread: threading.Thread, done: threading.Event) -> bool:
+    """Wait until the thread has ended, whatever happens, and say whether Ctrl-C came meanwhile."""
+    interrupted = False
+    while True:
+        try:
+            if thread.ident is not None:  # Else it could not be started.
+                done.wait()  # Before Python 3.13, an interrupted `join` takes a running thread for ended.
+                thread.join()
+            return interrupted
+        except KeyboardInterrupt:
+            interrupted = True
 
 
 def interruptibly(work: Callable[[], T], stop: Stop, cost: float = math.inf) -> T:

@@ -20,6 +20,7 @@ from mapsolve.runtime.tracker import Tracker
 from mapsolve.studies.reasons import reason_for_tightness
 from mapsolve.support.display import columns_table, listing, printable
 from mapsolve.support.errors import InputError, LimitError
+from mapsolve.support.interrupts import single_interrupt
 
 # Each default relaxation, and the most columns at which it runs unasked.
 _DEFAULTS = {"singleton": math.inf, "local": math.inf, "cycle": math.inf, "clusters-3": 5000, "junction-tree": 5000}
@@ -131,6 +132,7 @@ def check_levels(relaxations: Iterable[Level] | str) -> list[Level]:
     return levels
 
 
+@single_interrupt()
 def tightness(
     model: ModelSource,
     evidence: Assignment | None = None,

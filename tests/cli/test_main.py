@@ -8,8 +8,10 @@ import resource
 import signal
 import subprocess
 import sys
+import time
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 import pytest
 from oracle import hard_model
@@ -123,12 +125,12 @@ def test_a_closed_pipe_ends_quietly_and_keeps_the_result_file():
     assert (process.returncode, process.stderr, os.path.exists("m.MAP")) == (141, "", True)
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
-def test_a_terminal_shows_progress_and_a_signal_prints_the_best_so_far(number):
+@pytest.mark.parametrize(("number", "repeats"), [(signal.SIGINT, 1), (signal.SIGHUP, 1), (signal.SIGTERM, 200)])
+def test_a_terminal_shows_progress_and_a_signal_prints_the_best_so_far(number, repeats):
     mapsolve.write(hard_model(), "hard.uai")
     terminal, child_end = pty.openpty()
     environment = {**os.environ, "TERM": "xterm", "NO_COLOR": "1"}
-    arguments = [*COMMAND, "solve", "hard.uai", "--json", "--time-limit", "60"]
+    arguments = [*COMMAND, "solve", "hard.uai", "--json", "--time-limit", "60", "--output", "best.MAP"]
     heed = partial(signal.signal, number, signal.SIG_DFL)  # A background job inherits ignored signals.
     with subprocess.Popen(
         arguments, stdout=subprocess.PIPE, stderr=child_end, env=environment, preexec_fn=heed
@@ -137,14 +139,19 @@ def test_a_terminal_shows_progress_and_a_signal_prints_the_best_so_far(number):
         shown = b""
         while b"gap" not in shown:
             shown += os.read(terminal, 4096)
-        process.send_signal(number)
+        for _ in range(repeats):
+            process.send_signal(number)
+            time.sleep(0.001)
         with suppress(OSError):
             while os.read(terminal, 4096):
                 pass
         printed = json.loads(process.stdout.read())
     os.close(terminal)
     assert b"value" in shown
-    assert (process.returncode, printed["stopped_by"]) == (128 + number, "interrupt")
+    assert printed["stopped_by"] == "interrupt"
+    # A repeat that comes once all is written ends the process itself, which a shell reports by the same status.
+    assert process.returncode in [128 + number, *[-number] * (repeats > 1)]
+    assert Path("best.MAP").read_text().split()[2:] == list(map(str, printed["states"]))
 
 
 def test_version_help_and_completion():

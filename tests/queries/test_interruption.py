@@ -1,12 +1,16 @@
 import _thread
+import signal
 import sys
 import threading
+import time
 import traceback
 
 import pytest
 from oracle import grid_case
 
 import mapsolve
+from mapsolve.kernels.base import Stop
+from mapsolve.runtime.supervision import supervise
 
 GRID = grid_case(0, 4, 4, coupling=30).model
 ENDLESS = {
@@ -49,3 +53,30 @@ def test_marginal_map_returns_its_best_so_far(request):
     mapsolve.marginal_map(GRID, [0])
     request.getfixturevalue("ctrl_c")
     assert mapsolve.marginal_map(model, range(0, 1600, 2)).stopped_by == "interrupt"
+
+
+@pytest.mark.parametrize("handler", [signal.default_int_handler, lambda *_: signal.default_int_handler(*_)])
+def test_work_that_winds_down_slowly_is_awaited_through_more_ctrl_c(handler):
+    stop, ended, before = Stop(), [], set(threading.enumerate())
+
+    def work():
+        for _ in range(4):
+            time.sleep(0.1)
+            _thread.interrupt_main()
+        time.sleep(0.1)
+        ended.append(stop.raised)
+
+    previous = signal.signal(signal.SIGINT, handler)
+    try:
+        assert supervise(work, stop) == "interrupt"
+        assert signal.getsignal(signal.SIGINT) is handler
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    assert ended == [True]
+    assert set(threading.enumerate()) <= before
+
+
+def test_a_time_limit_leaves_no_work_running():
+    ended = []
+    assert supervise(lambda: ended.append(time.sleep(0.5)), Stop(), time.monotonic()) == "time_limit"
+    assert ended
