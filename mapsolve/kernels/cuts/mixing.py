@@ -11,6 +11,7 @@ from cython import longlong as i64
 from cython import p_longlong as p_i64
 from cython.cimports.libc.math import sqrt
 from cython.cimports.mapsolve.kernels.base import Kernel
+from cython.cimports.mapsolve.kernels.vectors import LANES, NO_LANES, lanes, p_lanes, wide_void
 
 RANK = 16  # The loops below spell it out, so that the compiler keeps a vector in registers.
 
@@ -56,13 +57,7 @@ class Mixing(Kernel):
     @exceptval(check=False)
     def turn(self, row: i64) -> float:
         pull = cython.declare(cython.float[16])
-        for axis in range(16):
-            pull[axis] = 0
-        for slot in range(self.row_start[row], self.row_start[row + 1]):
-            other = self.vectors + 16 * self.columns[slot]
-            coupling: cython.float = self.couplings[slot]
-            for axis in range(16):
-                pull[axis] += coupling * other[axis]
+        gather(self, row, pull)
         square = 0.0
         for axis in range(16):
             square += cython.cast(cython.double, pull[axis]) * pull[axis]
@@ -71,3 +66,19 @@ class Mixing(Kernel):
             for axis in range(16):
                 self.vectors[16 * row + axis] = pull[axis] / length
         return length
+
+
+@cfunc
+@nogil
+@exceptval(check=False)
+def gather(mixing: Mixing, row: i64, result: p_float) -> wide_void:
+    """The sum of the row's neighbours, each weighted by its coupling."""
+    pull = cython.declare(lanes[16])
+    for part in range(16 // LANES):
+        pull[part] = NO_LANES
+    for slot in range(mixing.row_start[row], mixing.row_start[row + 1]):
+        other = cython.cast(p_lanes, mixing.vectors + 16 * mixing.columns[slot])
+        for part in range(16 // LANES):
+            pull[part] += other[part] * mixing.couplings[slot]
+    for part in range(16 // LANES):
+        cython.cast(p_lanes, result)[part] = pull[part]

@@ -1,0 +1,36 @@
+# Vector instructions for kernels, in a wheel that still runs on any CPU of its platform.
+#
+# A `@cfunc` whose return type is `wide_void` is compiled twice, each time with all that it calls in its module
+# inlined: for the platform's baseline, and for 256-bit floating point with fused multiply-add (and popcount). One is
+# chosen when the module loads, and the two may round differently. It must be a function and not a method, so pass it
+# the kernel. This needs GCC and glibc on x86-64; elsewhere, and under the sanitiser, the type is plain `void`.
+#
+# Compilers vectorise a loop along an array by themselves, but seldom keep a short array of sums in registers. For
+# that, `lanes` is `LANES` floats (8, 4 or 1) side by side. Cast any float pointer to `p_lanes`, start a sum from
+# `NO_LANES`, and use + - * between lanes, or with a `cython.float`. Declare every variable that holds lanes.
+
+cdef extern from *:
+    """
+    #if defined(__x86_64__) && defined(__GLIBC__) && __GNUC__ >= 8 && !defined(__SANITIZE_ADDRESS__)
+    #define MAPSOLVE_WIDE __attribute__((flatten, target_clones("fma", "default")))
+    #define MAPSOLVE_LANES 8
+    #elif defined(__GNUC__)
+    #define MAPSOLVE_WIDE
+    #define MAPSOLVE_LANES 4
+    #else
+    #define MAPSOLVE_WIDE
+    #define MAPSOLVE_LANES 1
+    #endif
+    #if MAPSOLVE_LANES > 1
+    typedef float mapsolve_lanes __attribute__((vector_size(4 * MAPSOLVE_LANES), aligned(4), may_alias));
+    #else
+    typedef float mapsolve_lanes;
+    #endif
+    """
+    ctypedef void wide_void "MAPSOLVE_WIDE void"
+    ctypedef float lanes "mapsolve_lanes"
+    const lanes NO_LANES "((mapsolve_lanes){0})"
+    enum:
+        LANES "MAPSOLVE_LANES"
+
+ctypedef lanes* p_lanes
