@@ -1,4 +1,4 @@
-"""Random models of every family through each engine and `auto`, against elimination: `differential.py [COUNT [FIRST]]`.
+"""Random models of all families through each engine and `auto`, against exact sums: `differential.py [COUNT [FIRST]]`.
 
 A disagreement is a value above the optimum, a bound below it, a false status, an error or a crash. Each is printed with
 the seed of its model, which `differential.py 1 SEED` runs again. A contender that runs out of time is no disagreement.
@@ -8,6 +8,7 @@ import itertools
 import math
 import sys
 from collections import Counter
+from fractions import Fraction
 from functools import partial
 from unittest.mock import patch
 
@@ -25,7 +26,6 @@ from mapsolve.engines.search import search
 from mapsolve.engines.semidefinite import semidefinite_search
 from mapsolve.engines.tree import Tree
 from mapsolve.jobs.pools import Failure, open_pool
-from mapsolve.model.flat import FlatModel
 from mapsolve.presolve.roof import fits_network, is_binary_pairwise
 from mapsolve.relaxation.cut_program import CutProgram
 from mapsolve.relaxation.spins import spin_form
@@ -66,6 +66,12 @@ def families(rng, seed):
     ]
 
 
+def with_large_costs(values, lengths, rng):
+    """Whole costs, with large ones on top in a few tables: of one level, of two, or at random."""
+    large = rng.choice([[0, 1e14], [0, 1e7, 3e14], rng.integers(10**14, size=50)][rng.integers(3)], len(values))
+    return np.round(values) - large * np.repeat(rng.random(len(lengths)) < 15 / len(lengths), lengths)
+
+
 def distorted(flat, rng):
     """The model with exclusions, ties, zeros, huge penalties, an extreme scale or a large offset, and their names."""
     lengths = np.diff(flat.table_start)
@@ -79,6 +85,7 @@ def distorted(flat, rng):
         ("scaled", 0.25, lambda old: old * rng.choice([1e-12, 1e-7, 1e-3, 1e3, 1e6, 1e12])),
         ("mixed scales", 0.1, lambda old: old * np.repeat(rng.choice([1e-6, 1, 1e4], len(lengths)), lengths)),
         ("offset", 0.1, lambda old: old + np.repeat(rng.choice([0, 1e6, -1e6], len(lengths)), lengths)),
+        ("mixed costs", 0.15, lambda old: with_large_costs(old, lengths, rng)),
         ("penalties", 0.12, lambda old: np.where(luck > 0.95, rng.choice([-700, -1e9, -1e20]), old)),
     ]
     values, applied = flat.values, []
@@ -167,6 +174,7 @@ def results(model, evidence, seed):
     for threads in 1, 2:
         yield f"auto, {threads} threads", mapsolve.solve(model, evidence, threads=threads, **options)
         yield f"auto in full, {threads} threads", without_short_cuts(model, evidence, threads=threads, **options)
+    yield "ve", mapsolve.solve(model, evidence, method="ve", **options)
     yield from engine_results(model, evidence)
     if seed % 4 == 0:
         yield "certified", (result := mapsolve.solve(model, evidence, certificate=True, threads=1, **options))
@@ -177,39 +185,64 @@ def results(model, evidence, seed):
             yield method, mapsolve.solve(model, evidence, method=method, time_limit=2)
 
 
-def margins(flat: FlatModel, best, evidence):
-    """What rounding may add to a sum of the optimum's entries, and the gap that the docs allow for `optimal`."""
-    tables = [
-        flat.table(f)[tuple(evidence.get(v, slice(None)) for v in flat.scope(f))] for f in range(flat.factor_count)
-    ]
-    finite = [table[np.isfinite(table)] for table in map(np.asarray, tables)]
-    spread, ceiling = max(map(np.ptp, finite)), math.fsum(map(np.max, finite))
-    magnitude = sum(abs(flat.table(f)[tuple(best.states[flat.scope(f)])]) for f in range(flat.factor_count))
-    noise = 1e-14 * magnitude + 1e-12 * min(1, spread)
-    return noise, min(1e-3, 1e-6 * min(1, spread) + 1e-9 * max(0, ceiling + flat.constant - best.log_value)) + 2 * noise
+class Oracle:
+    """Elimination in exact integer arithmetic, on multiples of the last binary place that any value uses."""
+
+    def __init__(self, model, evidence):
+        flat, self.evidence = model.flat, evidence
+        finite = np.unique(flat.values[np.isfinite(flat.values)]).tolist()
+        self.scale = max([Fraction(value).denominator for value in finite], default=1)
+        self.forbidden = -self.scale * 10**200
+        whole = {-math.inf: self.forbidden} | {value: int(Fraction(value) * self.scale) for value in finite}
+        exact = np.vectorize(whole.__getitem__, [object])
+        self.factors = [(flat.scope(f).tolist(), exact(flat.table(f))) for f in range(flat.factor_count)]
+        given = [self.given(*factor) for factor in self.factors]
+        allowed = [[entry for entry in table.flat if entry > self.forbidden] or [0] for _, table in given]
+        self.tolerance = 1e-6 * min(1, max(max(entries) - min(entries) for entries in allowed) / self.scale)
+        for variable in mapsolve.elimination_order(model):
+            if bucket := [factor for factor in given if variable in factor[0]]:
+                given = [factor for factor in given if variable not in factor[0]]
+                scope = sorted({other for own, _ in bucket for other in own} - {variable})
+                total = sum(aligned(own, table, [variable, *scope]) for own, table in bucket)
+                given.append((scope, np.array(total.max(axis=0), object)))
+        self.optimum = self.real(sum(table.item() for _, table in given))
+
+    def given(self, scope, table):
+        index = tuple(self.evidence.get(variable, slice(None)) for variable in scope)
+        return [variable for variable in scope if variable not in self.evidence], np.array(table[index], object)
+
+    def real(self, total):
+        return Fraction(total, self.scale) if total > self.forbidden // 2 else -math.inf
+
+    def fault(self, result):
+        if not result.upper_bound >= self.optimum - self.tolerance * 1e-6 - 1e-14 * abs(self.optimum):
+            return "a bound below the optimum"
+        if (states := getattr(result, "states", None)) is None:
+            return None
+        value = self.real(sum(table[tuple(states[scope])] for scope, table in self.factors))
+        if not math.isclose(result.log_value, value, rel_tol=1e-14, abs_tol=1e-9):
+            return "a wrong value"
+        if result.status == "optimal" and value < self.optimum - Fraction(self.tolerance):
+            return "a false optimal"
+        return None
 
 
-def fault(result, optimum, noise, tolerance):
-    if result.log_value > optimum + noise:
-        return "a value above the optimum"
-    if not result.upper_bound >= optimum - noise:
-        return "a bound below the optimum"
-    if result.status == "optimal" and result.log_value < optimum - tolerance:
-        return "a false optimal"
-    return None
+def aligned(scope, table, wider):
+    axes = [scope.index(variable) for variable in wider if variable in scope]
+    return table.transpose(axes)[tuple(slice(None) if variable in scope else None for variable in wider)]
 
 
 def check(seed):
     """The model's description, and each contender's status or fault."""
     model, evidence, description = make_case(seed)
-    best = mapsolve.solve(model, evidence, method="ve", memory_limit="1G")
-    noise, tolerance = margins(model.flat, best, evidence) if best.states is not None else (0, 0)
-    if seed % 7 == 0 and best.states is not None:  # A cost file's limit, which the optimum just beats.
-        model.floor = best.log_value - 10 * tolerance - 1e-300
+    oracle = Oracle(model, evidence)
+    optimum = float(oracle.optimum)
+    if seed % 7 == 0 and optimum > -math.inf:  # A cost file's limit, which the optimum just beats.
+        model.floor = optimum - 10 * oracle.tolerance - 1e-13 * abs(optimum) - 1e-300
     outcomes = {}
     for name, result in results(model, evidence, seed):
-        wrong = fault(result, best.log_value, noise, tolerance)
-        figures = f"value {result.log_value!r}, bound {result.upper_bound!r}, optimum {best.log_value!r}"
+        wrong = oracle.fault(result)
+        figures = f"value {result.log_value!r}, bound {result.upper_bound!r}, optimum {optimum!r}"
         outcomes[name] = (result.status.value, wrong and f"{wrong}: {figures}")
     return description, outcomes
 

@@ -36,7 +36,11 @@ class Watched:
         self.optimum = case.optimum() if brute_force else mapsolve.solve(case.model, method="ve").log_value
         self.tracker = Tracker(case.model, case.evidence, Limits())
         self.problem = Reduced(self.tracker, Restriction(self.tracker.model, all_live(self.tracker.model), nest=True))
-        self.noise = 1e-14 * abs(self.optimum) + 1e-13 * min(1, self.tracker.spread) if self.optimum > -np.inf else 0
+        self.noise = (
+            1e-14 * abs(self.optimum) + 1e-13 * min(1, self.tracker.model.totals.spread)
+            if self.optimum > -np.inf
+            else 0
+        )
 
     def check(self):
         result = self.tracker.result("test")
@@ -49,4 +53,7 @@ class Watched:
         return self.check()
 
     def assert_proves(self, steps):
-        assert self.run(steps).status == ("optimal" if self.optimum > -np.inf else "infeasible")
+        """As far as floating point allows: settling the rest is no engine's job."""
+        result, proved = self.run(steps), "optimal" if self.optimum > -np.inf else "infeasible"
+        large = abs(self.optimum) + self.tracker.model.totals.heights > 1e7
+        assert result.status == proved or (large and result.stopped_by == "precision")

@@ -15,7 +15,8 @@ from mapsolve.certificate.tables import Tables, sum_above
 from mapsolve.model.certificate import INTEGER_ARRAYS, Certificate, Step
 from mapsolve.model.flat import FlatModel
 from mapsolve.model.limits import MemoryLimit
-from mapsolve.model.result import ROUNDING, Status, finite_or_none, tolerance
+from mapsolve.model.precision import ROUNDING, TOLERANCE, Precision
+from mapsolve.model.result import Status, finite_or_none
 from mapsolve.support.arrays import Ints, gather_runs
 
 
@@ -161,6 +162,6 @@ def check(
     if value == -math.inf:
         status = Status.INFEASIBLE if bound == -math.inf else Status.UNKNOWN
     else:
-        closed = bound - value <= max(tolerance(spread, ceiling - value), ROUNDING * abs(value))
+        closed = Precision(TOLERANCE * min(1.0, spread), Precision.of(model).decimals).closes(bound - value, 0)
         status = Status.OPTIMAL if closed else Status.FEASIBLE
     return Verdict(reason is None, status, value, bound, reason)

@@ -9,7 +9,7 @@ import numpy as np
 
 from mapsolve.kernels.dual.ascent import Ascent
 from mapsolve.model.flat import FlatModel
-from mapsolve.model.result import ALLOWANCE
+from mapsolve.model.precision import ALLOWANCE
 from mapsolve.presolve.restriction import Unchanged
 from mapsolve.relaxation.dual import Dual
 from mapsolve.runtime.problem import Problem, Reduced, Steps

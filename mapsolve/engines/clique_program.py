@@ -7,7 +7,7 @@ import numpy as np
 
 from mapsolve.engines.highs import quiet_highs
 from mapsolve.kernels.cuts.cliques import Cliques
-from mapsolve.model.result import ALLOWANCE
+from mapsolve.model.precision import ALLOWANCE
 from mapsolve.relaxation.packing import Packing
 from mapsolve.support.arrays import Floats, Ints, gather_runs, starts_of
 

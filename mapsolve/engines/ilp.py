@@ -15,7 +15,7 @@ import numpy as np
 import pulp
 
 from mapsolve.engines.child import check_status, run_child
-from mapsolve.model.result import ROUNDING
+from mapsolve.model.precision import ROUNDING
 from mapsolve.relaxation.export import mps_text
 from mapsolve.relaxation.program import Costs, Program, column_count
 from mapsolve.runtime.tracker import Tracker

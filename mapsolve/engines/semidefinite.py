@@ -10,7 +10,7 @@ import numpy as np
 from mapsolve.engines.spin_nodes import children, settle_leaf
 from mapsolve.engines.tree import Node, Tree
 from mapsolve.kernels.cuts.mixing import RANK, Mixing
-from mapsolve.model.result import ALLOWANCE
+from mapsolve.model.precision import ALLOWANCE
 from mapsolve.relaxation.spins import SpinForm
 from mapsolve.runtime.problem import Steps
 from mapsolve.support.arrays import Floats, Ints

@@ -11,27 +11,7 @@ from cython import longlong as i64
 from cython import p_longlong as p_i64
 from cython.cimports.libc.math import INFINITY, fabs, log, remainder
 from cython.cimports.mapsolve.kernels.base import AHEAD, Kernel, ModelKernel, prefetch
-from cython.cimports.mapsolve.kernels.tables import Sum
-
-
-@cfunc
-@inline
-@nogil
-@exceptval(check=False)
-def add(running: cython.pointer[Sum], term: float) -> cython.void:
-    """Knuth's two-sum."""
-    following = running.total + term
-    taken = following - running.total
-    running.lost += (running.total - (following - taken)) + (term - taken)
-    running.total = following
-
-
-@cfunc
-@inline
-@nogil
-@exceptval(check=False)
-def value_of(running: Sum) -> float:
-    return running.total if running.total == -INFINITY else running.total + running.lost
+from cython.cimports.mapsolve.kernels.sums import Sum, add, value_of
 
 
 @cython.boundscheck(False)
@@ -71,6 +51,32 @@ def table_ranges(table_start: Any, values: Any) -> tuple[Any, Any, bool]:
     return least, greatest, has_zeros
 
 
+def fewest_decimals(values: Any) -> int | None:
+    """The fewest decimal places that spell every finite value, if up to 22 do; powers of ten are exact that far."""
+    kernel: Kernel = Kernel()
+    entries = kernel.floats(values)
+    count: i64 = len(values)
+    decimals: i64 = 0
+    scale = 1.0
+    with nogil:
+        for index in range(count):
+            size: float = fabs(entries[index])
+            while size != nearest_whole(size) and nearest_whole(size * scale) / scale != size and decimals <= 22:
+                decimals, scale = decimals + 1, 10 * scale
+            if decimals > 22:
+                break
+    return decimals if decimals <= 22 else None
+
+
+@cfunc
+@inline
+@nogil
+@exceptval(check=False)
+def nearest_whole(size: float) -> float:
+    """For a number of 0 or more. Adding 2^52 drops its fraction, without the call that `rint` takes."""
+    return size if size >= 4503599627370496.0 else (size + 4503599627370496.0) - 4503599627370496.0
+
+
 def count_shapes(model: Any) -> tuple[int, int, int, int, int]:
     """The fields of `Counts`."""
     kernel: Kernel = Kernel()
@@ -92,19 +98,20 @@ def count_shapes(model: Any) -> tuple[int, int, int, int, int]:
     return least_size, largest_size, least_arity, largest_arity, entries
 
 
-def sum_ranges(table_of: Any, least: Any, greatest: Any) -> tuple[float, float, float]:
+def sum_ranges(table_of: Any, least: Any, greatest: Any) -> tuple[float, float, float, float]:
     """The fields of `Totals`."""
     kernel: Kernel = Kernel()
     tables, lows, highs = kernel.ints(table_of), kernel.floats(least), kernel.floats(greatest)
     count: i64 = len(table_of)
     maxima = Sum(0.0, 0.0)
-    spread = offsets = 0.0
+    spread = offsets = heights = 0.0
     for factor in range(count):
         low, high = lows[tables[factor]], highs[tables[factor]]
         add(cython.address(maxima), high)
         spread = max(spread, high - low)
         offsets += max(low, -high, 0.0)
-    return value_of(maxima), spread, offsets
+        heights += fabs(high)
+    return value_of(maxima), spread, offsets, heights
 
 
 def index_blocks(shape_array: Any) -> tuple[Any, Any, Any]:
@@ -161,10 +168,10 @@ def first_misfit(scope_array: Any, size_array: Any, shape: tuple[int, ...]) -> i
     return -1
 
 
-def common_step(table_start: Any, values: Any, greatest: Any, least_step: float) -> tuple[float, float]:
+def common_step(table_start: Any, values: Any, greatest: Any, least_step: float, noise: float) -> tuple[float, float]:
     """A step, such that each finite entry lies whole steps below its table's greatest, and the worst deviation.
 
-    The step is 0 if there is none of at least `least_step`.
+    The step is 0 if there is none of at least `least_step`. Deviations up to `noise` count as none.
     """
     kernel: Kernel = Kernel()
     count: i64 = len(greatest)
@@ -180,7 +187,7 @@ def common_step(table_start: Any, values: Any, greatest: Any, least_step: float)
                     drop: float = tops[table] - entries[index]
                     if 0 < drop < INFINITY and drop != last:
                         last = drop
-                        step = near_divisor(drop, step, least_step / 1000)
+                        step = near_divisor(drop, step, noise)
                         if step < least_step:
                             with cython.gil:
                                 return 0.0, 0.0
@@ -223,6 +230,15 @@ class Scopes(ModelKernel):
                 for index in range(count):
                     add(cython.address(total), self.values[selected[index]])
         return value_of(total)
+
+    def selected(self, assignment: Any) -> Any:
+        """Each factor's entry."""
+        array = np.empty(self.factor_count)
+        states, out = self.ints(assignment), self.floats(array)
+        with nogil:
+            for factor in range(self.factor_count):
+                out[factor] = self.values[self.entry_index(factor, states)]
+        return array
 
     def uses(self) -> tuple[Any, Any, Any]:
         slot_count = self.scope_start[self.factor_count]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mapsolve.kernels.tables import Scopes, count_shapes, index_blocks, sum_ranges, table_ranges
+from mapsolve.kernels.tables import Scopes, count_shapes, fewest_decimals, index_blocks, sum_ranges, table_ranges
 from mapsolve.support.arrays import Floats, Ints, gather_runs, starts_of
 
 
@@ -35,11 +35,13 @@ class Counts(NamedTuple):
 
 
 class Totals(NamedTuple):
-    """Over the factors' finite entries: the sum of the maxima, the widest range, and the summed distances from zero."""
+    """Over the factors' finite entries: the sum of the maxima, the widest range, and how far from zero the tables'
+    nearest entries and their maxima lie in all."""
 
     maxima: float
     spread: float
     offsets: float
+    heights: float
 
 
 class FlatModel:
@@ -150,6 +152,12 @@ class FlatModel:
     def totals(self) -> Totals:
         return Totals(*sum_ranges(self.table_of, *self.ranges[:2]))
 
+    @cached_property
+    def decimals(self) -> int | None:
+        """The fewest decimal places that spell every value, if few do."""
+        places = fewest_decimals(self.values), fewest_decimals(np.array([self.constant], float))
+        return None if places[0] is None or places[1] is None else max(places[0], places[1])
+
     @property
     def ceiling(self) -> float:
         """The sum of the factors' maxima: the simplest upper bound."""
@@ -173,6 +181,11 @@ class FlatModel:
 
     def score(self, states: Ints) -> float:
         return float(Scopes(self).score(states))
+
+    def selected(self, states: Ints) -> Floats:
+        """Each factor's value at an assignment."""
+        values: Floats = Scopes(self).selected(states)
+        return values
 
     def choose_greedily(self, states: Ints, variables: range) -> None:
         """Give each of these variables in turn its best state under the factors that have no later variable."""

@@ -11,6 +11,7 @@ import numpy as np
 from mapsolve.kernels.tables import to_log_values
 from mapsolve.model.factor import Factor, log_table, name_list
 from mapsolve.model.flat import FlatModel
+from mapsolve.model.precision import Precision, Total
 from mapsolve.model.variables import Assignment, States, Variables
 from mapsolve.support.arrays import Floats, Ints
 from mapsolve.support.display import PREVIEW, html_table, listing
@@ -143,7 +144,26 @@ class FactorGraph:
 
     def log_value(self, assignment: Assignment | Sequence[int] | Ints) -> float:
         """The sum of the factors' natural logs at an assignment, given by name or as an array of state indices."""
-        return self.flat.score(self.encode(assignment))
+        return self._value(self.encode(assignment), self.precision())[0]
+
+    def precision(self, given: FlatModel | None = None) -> Precision:
+        """How close an answer must come to be optimal. `given` is the model with the evidence put in."""
+        return Precision.of(self.flat, given, costs=self.objective_sign is not None)
+
+    def _value(self, states: Ints, precision: Precision) -> tuple[float, Total | None]:
+        """A cost file's decimals are added exactly, so that 0.1 and 0.2 make 0.3."""
+        value = self.flat.score(states)
+        exact = self.objective_sign is not None or self.floor > -math.inf
+        total = precision.total(self.flat, states) if exact and value > -math.inf else None
+        return (value, None) if total is None else (float(total), total)
+
+    def evaluate(self, states: Ints, precision: Precision) -> tuple[float, Total | None]:
+        """The log value of checked states as a solution, so -inf unless it beats `floor`; and a cost file's total."""
+        value, total = self._value(states, precision)
+        beats = (
+            total.steps > precision.last_step(self.floor) if total and math.isfinite(self.floor) else value > self.floor
+        )
+        return (value, total) if beats else (-math.inf, None)
 
     def encode(self, assignment: Assignment | Sequence[int] | Ints) -> Ints:
         """A checked array of all state indices, from an assignment that may leave out the auxiliary variables."""

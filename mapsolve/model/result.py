@@ -15,18 +15,7 @@ from mapsolve.support.display import PREVIEW, html_table, listing, text_table
 
 if TYPE_CHECKING:
     from mapsolve.model.certificate import Certificate
-
-ROUNDING = 2.0**-46  # 64 units in the last place, relative to the magnitude of a sum.
-ALLOWANCE = ROUNDING / 4  # What engines add to a computed bound, relative to the magnitude of its terms.
-
-
-def tolerance(spread: float, distance: float) -> float:
-    """The largest gap that counts as optimal.
-
-    `spread` is the widest range of finite entries within one table, and `distance` how far the value lies below the
-    sum of the tables' maxima, both after conditioning on the evidence.
-    """
-    return min(1e-3, 1e-6 * min(1.0, spread) + 1e-9 * distance)
+    from mapsolve.model.precision import Total
 
 
 def finite_or_none(number: float) -> float | None:
@@ -60,7 +49,8 @@ class Progress(NamedTuple):
 class Result:
     """The best assignment found and a bound on all others. Without one, `states` is None and `log_value` is -inf.
 
-    `stopped_by` says why a gap is left: "time_limit", "gap", "interrupt", "memory_limit" or "relaxation".
+    `stopped_by` says why a gap is left: "time_limit", "gap", "interrupt", "memory_limit", "relaxation" or
+    "precision".
     """
 
     status: Status
@@ -72,6 +62,7 @@ class Result:
     states: Ints | None = field(repr=False)
     variables: Variables = field(repr=False)
     objective_sign: int | None = field(default=None, repr=False, kw_only=True)
+    total: Total | None = field(default=None, repr=False, kw_only=True)
     certificate: Certificate | None = field(default=None, repr=False, kw_only=True)
 
     @property
@@ -80,8 +71,20 @@ class Result:
 
     @property
     def objective(self) -> float | None:
-        """The value in a cost file's own terms, or None for other models."""
-        return None if self.objective_sign is None else self.objective_sign * self.log_value + 0.0
+        """The value in a cost file's own terms, as an exact `int` if its costs are whole. None for other models."""
+        if self.objective_sign is None:
+            return None
+        if self.total and not self.total.decimals:
+            return self.objective_sign * self.total.steps
+        return self.objective_sign * self.log_value + 0.0
+
+    @property
+    def objective_bound(self) -> float | None:
+        """The bound in the same terms: no assignment does better."""
+        if self.objective_sign is None or not self.gap:
+            return self.objective
+        bound = self.objective_sign * self.upper_bound + 0.0
+        return int(bound) if isinstance(self.objective, int) and bound.is_integer() else bound
 
     @cached_property
     def assignment(self) -> dict[Hashable, Hashable] | None:
@@ -91,7 +94,8 @@ class Result:
         """Labels and text for people, with the states of up to `most` variables."""
         rows = [("status", f"{self.status}" + (f" (stopped by {self.stopped_by})" if self.stopped_by else ""))]
         if self.objective_sign is not None and self.states is not None:
-            rows.append(("objective", f"{self.objective:.15g}"))
+            in_full = self.total and self.total._replace(steps=self.objective_sign * self.total.steps)
+            rows.append(("objective", str(in_full or self.objective)))
         rows += [("log value", f"{self.log_value:.10g}"), ("upper bound", f"{self.upper_bound:.10g}")]
         rows += [("gap", f"{self.gap:.3g}"), ("seconds", f"{self.seconds:.3f}")]
         if self.states is not None:
@@ -107,7 +111,8 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         """The result in terms that strict JSON can hold."""
-        costs = {} if self.objective is None else {"objective": finite_or_none(self.objective)}
+        terms = {"objective": self.objective, "objective_bound": self.objective_bound}
+        costs = {name: finite_or_none(figure) for name, figure in terms.items() if figure is not None}
         return {
             "status": self.status.value,
             "method": self.method,

@@ -52,6 +52,11 @@ class Restriction:
         original[..., free] = self._live[self._first_live[free] + states] - self._state_start[free]
         return original
 
+    def places(self) -> Ints:
+        """Where each state of the smaller model lies in `live`."""
+        first = np.repeat(self._first_live[self.free_variables] - self.model.state_start[:-1], self.model.sizes)
+        return self._live[first + np.arange(len(first))]
+
     def project(self, states: Ints) -> Ints:
         free = self.free_variables
         nearest = np.searchsorted(self._live, self._state_start[free] + states[free]) - self._first_live[free]

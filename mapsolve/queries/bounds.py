@@ -10,7 +10,7 @@ import numpy as np
 from mapsolve.elimination.buckets import Elimination
 from mapsolve.elimination.minibuckets import MiniBuckets, usual_work
 from mapsolve.model.graph import FactorGraph
-from mapsolve.model.result import ROUNDING
+from mapsolve.model.precision import ROUNDING
 from mapsolve.model.variables import Assignment
 from mapsolve.presolve.restriction import Restriction, fixing
 from mapsolve.queries.options import ModelSource, as_model, check_amount, check_count

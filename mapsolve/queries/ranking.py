@@ -15,7 +15,7 @@ from mapsolve.elimination.calibration import KeptElimination
 from mapsolve.engines.viability import viable_states
 from mapsolve.model.flat import FlatModel
 from mapsolve.model.graph import FactorGraph
-from mapsolve.model.result import ROUNDING, tolerance
+from mapsolve.model.precision import Precision, magnitude_at
 from mapsolve.presolve.restriction import Restriction, fixing
 from mapsolve.queries.posterior import ORDERING_COST
 from mapsolve.queries.solve import solve
@@ -41,10 +41,10 @@ class Ranker:
         self.model, self.count, self.floor, self.limits = model, count, floor, limits
         self.rows, self.values = np.empty((0, model.variable_count), np.int64), np.empty(0)
         self.bound = model.ceiling
-        self._spread = model.totals.spread
+        self._precision = Precision.of(model)
 
     def tolerance(self, value: float) -> float:
-        return max(tolerance(self._spread, max(0.0, self.model.ceiling - value)), ROUNDING * abs(value))
+        return self._precision.target(magnitude_at(self.model, value))
 
     @property
     def cutoff(self) -> float:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -67,23 +68,34 @@ def solve(
 
         return solve_relaxed(tracker, on_progress)
 
+    _run(tracker, method, steps, on_progress)
+    result = tracker.result(method)
+    if result.stopped_by == "precision":
+        from mapsolve.strategy.exact import settle_exactly
+
+        return settle_exactly(tracker, result, partial(_run, method=method), on_progress)
+    return result
+
+
+def _run(
+    tracker: Tracker, method: str, order: Ints | None = None, on_progress: Callable[[Progress], object] | None = None
+) -> None:
     if brief := method == "auto" and tracker.model.entry_count + tracker.model.state_start[-1] <= _BRIEF_ENTRIES:
         solve_directly(tracker)
 
     def work() -> None:
         if method == "ve":
-            solve_by_elimination(tracker, steps)
+            solve_by_elimination(tracker, order)
         elif method == "ilp":
             from mapsolve.engines.ilp import solve_by_cbc
 
-            solve_by_cbc(tracker, gap)
+            solve_by_cbc(tracker, tracker.wanted_gap)
         elif brief:
             solve_by_engines(tracker)
         else:
             solve_automatically(tracker)
 
     tracker.supervise(work, on_progress)
-    return tracker.result(method)
 
 
 def _free_order(tracker: Tracker, order: Iterable[Hashable]) -> Ints:

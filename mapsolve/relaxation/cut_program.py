@@ -7,7 +7,7 @@ import numpy as np
 from mapsolve.kernels.base import Stop
 from mapsolve.kernels.cuts.cycles import Walker
 from mapsolve.kernels.cuts.primal_dual import PrimalDual
-from mapsolve.model.result import ALLOWANCE
+from mapsolve.model.precision import ALLOWANCE
 from mapsolve.relaxation.cycles import CycleFinder, Cycles
 from mapsolve.relaxation.spins import SpinForm
 from mapsolve.support.arrays import Floats, Ints

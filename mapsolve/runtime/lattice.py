@@ -4,29 +4,31 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
-
 from mapsolve.kernels.tables import common_step
-from mapsolve.model.result import ALLOWANCE
+from mapsolve.model.precision import ROUNDING, magnitude_at
 from mapsolve.presolve.restriction import Unchanged
 from mapsolve.runtime.problem import Problem, Reduced
 
 _LEAST_STEP = 1000  # In slacks; a finer step would save no search.
+_CAUTION = 4 * ROUNDING  # A bound that rounding had put just under a level would lose a whole step.
 
 
 class Lattice(Reduced):
-    """Invariant: every assignment's value is within `error` of the ceiling less a whole number of steps."""
+    """Invariant: every assignment's value is within `deviation` of the ceiling less a whole number of steps."""
 
-    def __init__(self, parent: Problem, step: float, error: float) -> None:
+    def __init__(self, parent: Problem, step: float, deviation: float) -> None:
         super().__init__(parent, Unchanged(parent.model))
-        self.step, self.error = step, error
+        self.step, self.deviation = step, deviation
 
     def _level_at_most(self, value: float) -> float:
         return self.model.ceiling - self.step * math.ceil((self.model.ceiling - value) / self.step)
 
+    def _error(self, value: float) -> float:
+        return self.deviation + _CAUTION * magnitude_at(self.model, value)
+
     @property
     def slack(self) -> float:
-        return 0.9 * self.step
+        return max(self.parent.slack, 0.9 * self.step - 2 * self._error(self.bound))
 
     @property
     def cutoff(self) -> float:
@@ -34,20 +36,19 @@ class Lattice(Reduced):
         cutoff = self.parent.cutoff
         if not math.isfinite(cutoff):
             return cutoff
-        return max(cutoff, self._level_at_most(cutoff - self.error) + 0.99 * self.step)
+        error = self._error(cutoff)
+        return max(cutoff, self._level_at_most(cutoff - self.deviation) + 0.99 * self.step - 2 * error)
 
     def _tightened(self) -> None:
-        finite = self.bound > -math.inf
-        self.parent.tighten(self._level_at_most(self.bound + self.error) + self.error if finite else self.bound)
+        bound = self.bound
+        if bound > -math.inf:
+            bound = min(bound, self._level_at_most(bound + self._error(bound)) + self.deviation)
+        self.parent.tighten(bound)
 
 
 def in_whole_steps(problem: Problem) -> Problem:
     """The problem on its lattice, if it has one that is coarse and exact enough."""
-    model = problem.model
-    least, greatest, _ = model.ranges
-    step, deviation = common_step(model.table_start, model.values, greatest, _LEAST_STEP * problem.slack)
-    if not step:
-        return problem
-    magnitude = float(np.maximum(np.abs(least), np.abs(greatest))[model.table_of].sum()) + abs(model.constant)
-    error = model.factor_count * deviation + ALLOWANCE * magnitude
-    return Lattice(problem, step, error) if error <= problem.slack / 2 else problem
+    model, slack = problem.model, problem.slack
+    step, deviation = common_step(model.table_start, model.values, model.ranges.greatest, _LEAST_STEP * slack, slack)
+    deviation *= model.factor_count
+    return Lattice(problem, step, deviation) if step and deviation <= slack / 2 else problem

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mapsolve.model.result import ALLOWANCE
+from mapsolve.model.precision import ALLOWANCE
 from mapsolve.runtime.problem import Problem
 from mapsolve.support.arrays import Ints
 

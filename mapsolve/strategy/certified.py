@@ -10,7 +10,7 @@ from dataclasses import replace
 from mapsolve.certificate.checker import Replay
 from mapsolve.kernels.base import Stop
 from mapsolve.model.certificate import Certificate, Step
-from mapsolve.model.result import Progress, Result
+from mapsolve.model.result import Progress, Result, Status
 from mapsolve.presolve.restriction import Unchanged
 from mapsolve.runtime.problem import Reduced
 from mapsolve.runtime.supervision import supervise
@@ -29,7 +29,10 @@ def solve_with_certificate(
     tracker.supervise(lambda: _prove(draft, observed), on_progress)
     result = tracker.result("auto")
     steps = draft.completed()  # After the result: a step that is still under way can only lower the bound.
-    return replace(result, certificate=Certificate(result.log_value, result.upper_bound, result.states, steps))
+    if result.status == "optimal" and not tracker.precision.closes(draft.bound - result.log_value, 0):
+        result = replace(result, status=Status.FEASIBLE, upper_bound=draft.bound, stopped_by="precision")
+    claimed = result.upper_bound if result.states is None else max(result.upper_bound, draft.bound)
+    return replace(result, certificate=Certificate(result.log_value, claimed, result.states, steps))
 
 
 class Scout(Reduced):

@@ -33,10 +33,7 @@ def solve_core(problem: Problem, states: Ints, solve: Callable[[Problem], Steps]
 
 def _losses(model: FlatModel, states: Ints) -> Floats:
     """How far each factor's entry for this assignment lies below its best."""
-    start, factors, strides = model.uses
-    entries = np.bincount(factors, strides * np.repeat(states, np.diff(start)), model.factor_count).astype(np.int64)
-    losses: Floats = model.ranges.greatest[model.table_of] - model.values[model.table_start[model.table_of] + entries]
-    return losses
+    return model.ranges.greatest[model.table_of] - model.selected(states)
 
 
 def _slots_touched(model: FlatModel, factors: Mask) -> Mask:

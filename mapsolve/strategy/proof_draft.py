@@ -12,7 +12,7 @@ from mapsolve.certificate.checker import Replay
 from mapsolve.certificate.search import MiniBuckets
 from mapsolve.elimination.buckets import StoppedError
 from mapsolve.model.certificate import Step
-from mapsolve.model.result import ROUNDING
+from mapsolve.model.precision import ROUNDING
 from mapsolve.runtime.tracker import Tracker
 from mapsolve.strategy.proof_steps import View
 from mapsolve.structure.orders import best_plan
@@ -36,6 +36,7 @@ class Draft:
         self.tracker, self.limits = tracker, tracker.limits
         self.steps: list[Step] = []
         self._bytes = self._branch_start = 0
+        self.bound = -math.inf  # What the checker will find, once there is a step.
 
     def aim(self) -> None:
         """Set the bound to aim for, the one that closes the gap, and the offset from the tracker's values."""
@@ -85,7 +86,8 @@ class Draft:
             self.steps[self._branch_start :] = [*kept, step]
         if step.kind in ("branch", "leaf"):
             self._branch_start = len(self.steps)
-        if (bound := self.replay.bound) <= self._closing:
+        self.bound = bound = self.replay.bound
+        if bound <= self._closing:
             self.tracker.tighten(min(bound - self._offset, self.tracker.cutoff))
         else:  # Raised, so that rounding cannot make the tracker call a gap closed that the checker calls open.
             self.tracker.tighten(bound - self._offset + 4 * math.ulp(bound))

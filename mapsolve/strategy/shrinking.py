@@ -12,7 +12,7 @@ from mapsolve.presolve.restriction import Restriction
 from mapsolve.presolve.roof import network_bytes, roof_duality
 from mapsolve.presolve.simplify import Chain, simplify
 from mapsolve.runtime.parts import Split
-from mapsolve.runtime.problem import Problem, Reduced, Steps
+from mapsolve.runtime.problem import Limits, Problem, Reduced, Steps
 from mapsolve.structure.orders import Plan, best_plan, components, greedy_order
 
 _CHEAP_WORK, _CHEAP_PASSES = 1e7, 8
@@ -59,16 +59,18 @@ def presolve_work(problem: Problem) -> float:
     return 400_000 + 15 * problem.model.entry_count + 300 * len(problem.model.scope_vars)
 
 
-def _plan_within(problem: Problem, most_work: float) -> Plan | None:
-    plan = best_plan(problem.model, most_work=most_work, stop=problem.limits.stop)
-    return plan if plan.work <= most_work and problem.limits.memory.allows(plan.memory()) else None
+def _plan_within(model: FlatModel, limits: Limits, most_work: float) -> Plan | None:
+    plan = best_plan(model, most_work=most_work, stop=limits.stop)
+    return plan if plan.work <= most_work and limits.memory.allows(plan.memory()) else None
+
+
+def cheap_plan(model: FlatModel, limits: Limits) -> Plan | None:
+    """An elimination that costs about what starting the other engines would, if there is one."""
+    return _plan_within(model, limits, _CHEAP_WORK + _CHEAP_PASSES * model.entry_count)
 
 
 def eliminate_if_cheap(problem: Problem) -> None:
-    """Solve by elimination if that costs about what starting the other engines would."""
-    if not problem.finished and (
-        plan := _plan_within(problem, _CHEAP_WORK + _CHEAP_PASSES * problem.model.entry_count)
-    ):
+    if not problem.finished and (plan := cheap_plan(problem.model, problem.limits)):
         solve_by_plan(problem, plan)
 
 
@@ -76,7 +78,7 @@ def eliminate_when_due(problem: Problem) -> Steps:
     """Solve by a dearer elimination once the other engines have spent as much, as they may need far more."""
     for most_work in _DEARER_WORK:
         yield most_work / 25 + 10 * presolve_work(problem)
-        if plan := _plan_within(problem, most_work):
+        if plan := _plan_within(problem.model, problem.limits, most_work):
             yield plan.work / 2
             solve_by_plan(problem, plan)
 

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 from oracle import Case, grid_case
@@ -44,7 +46,7 @@ def test_search_proves_the_optimum_of_models_that_fall_apart(arity):
 def test_independent_parts_add_to_the_work_and_do_not_multiply_it():
     for seed in range(8):
         watched = Watched(flower(seed, 40, 10, 2))
-        assert watched.run(searching(watched), 60).status in ("optimal", "infeasible")
+        watched.assert_proves(itertools.islice(searching(watched), 60))
 
 
 def test_two_searches_share_one_tree():

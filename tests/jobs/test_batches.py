@@ -27,7 +27,7 @@ def test_a_folder_gives_a_row_per_model(folder, on_cluster, request, monkeypatch
     first, bad, last = mapsolve.batch("models", workers=1, scheduler=scheduler)
     assert (first["job"], first["status"], first["states"]) == ("a.uai", "optimal", "1 0")
     assert "bad.uai, line 1" in bad["error"]
-    assert (last["job"], last["objective"]) == ("more/b.wcnf", "4.0")
+    assert (last["job"], last["objective"]) == ("more/b.wcnf", "4")
 
 
 def test_resuming_refuses_changed_inputs_and_settings(folder, tmp_path):

@@ -13,6 +13,7 @@ from cython.cimports.libc.math import INFINITY, fabs
 from cython.cimports.mapsolve.kernels.base import Stop, prefetch
 from cython.cimports.mapsolve.kernels.dual.kinds import TUPLES, UNARY
 from cython.cimports.mapsolve.kernels.dual.redistribution import Redistribution
+from cython.cimports.mapsolve.kernels.sums import Sum, add, value_of
 
 # Per slot of `node_links`: whether the factor has a node before the slot's own in the order, and one after it.
 EARLIER = cython.declare(cython.uchar, 1)
@@ -68,7 +69,7 @@ class Ascent(Redistribution):
 
     def bound(self) -> float:
         """The sum of all maxima, recomputed from the model and the shifts alone, so that no drift survives."""
-        total: cython.longdouble = self.constant  # Wide, so that a million terms stay within the allowance.
+        total = Sum(self.constant, 0.0)
         with nogil:
             self.magnitude = fabs(self.constant)
             self.reset_beliefs()
@@ -76,13 +77,13 @@ class Ascent(Redistribution):
                 if self.kinds[factor] != UNARY:
                     top = self.maximise(self.link_start[factor])
                     self.state[self.block_start[factor]] = top
-                    total += top
+                    add(cython.address(total), top)
                     self.magnitude += fabs(top)
             for node in range(self.node_count):
                 top = self.normalise(node)
-                total += top
+                add(cython.address(total), top)
                 self.magnitude += fabs(top)
-        return total
+        return value_of(total)
 
     def prune(self, margin: float) -> float:
         """Redistribute each factor in turn, killing what lies `margin` or more below the bound; returns its fall."""

@@ -12,6 +12,7 @@ from cython import p_longlong as p_i64
 from cython.cimports.libc.math import INFINITY, fabs
 from cython.cimports.mapsolve.kernels.base import ModelKernel
 from cython.cimports.mapsolve.kernels.flow.maxflow import MaxFlow
+from cython.cimports.mapsolve.kernels.sums import Sum, add, value_of
 
 ULP = cython.declare(cython.const[cython.double], 2.220446049250313e-16)
 
@@ -206,7 +207,7 @@ class BinaryCut(ModelKernel):
         This is a bound for any flow, so neither an early stop nor rounding within the network can spoil it.
         """
         table = cython.declare(cython.double[4])
-        total = cython.declare(cython.double[2], [0.0, 0.0])
+        total = Sum(0.0, 0.0)
         shift = cython.declare(cython.double[2])
         shares = self.flow.tail_share + 1
         for factor in range(self.factor_count):
@@ -218,18 +219,18 @@ class BinaryCut(ModelKernel):
                 beliefs[2 * scope[0] + 1] = above(beliefs[2 * scope[0] + 1] + first)
                 beliefs[2 * scope[1] + 1] = above(beliefs[2 * scope[1] + 1] + second)
                 lower_row: float = above(max(table[2], above(table[3] - second)) - first)
-                accumulate(total, max(table[0], above(table[1] - second), lower_row))
+                add(cython.address(total), max(table[0], above(table[1] - second), lower_row))
             elif self.arity(factor) == 1:
                 for state in range(2):
                     beliefs[2 * scope[0] + state] = above(beliefs[2 * scope[0] + state] + entries[state])
             else:
-                accumulate(total, entries[0])
+                add(cython.address(total), entries[0])
         for variable in range(self.variable_count):
             for state in range(2):
                 if self.forbidden[variable] >> state & 1:
                     beliefs[2 * variable + state] = -INFINITY
-            accumulate(total, max(beliefs[2 * variable], beliefs[2 * variable + 1]))
-        return total[0] if total[0] == -INFINITY else above(total[0] + total[1])
+            add(cython.address(total), max(beliefs[2 * variable], beliefs[2 * variable + 1]))
+        return above(value_of(total))
 
     @cfunc
     @nogil
@@ -237,7 +238,7 @@ class BinaryCut(ModelKernel):
     def mean_value(self, states: p_i64) -> float:
         """The mean over both copies of the entries that their nodes select: the value of a half-integral point."""
         table = cython.declare(cython.double[4])
-        total = cython.declare(cython.double[2], [0.0, 0.0])
+        total = Sum(0.0, 0.0)
         for factor in range(self.factor_count):
             scope, arity = self.scope_vars + self.scope_start[factor], self.arity(factor)
             crossed: i64 = self.load_pair(factor, table) if arity == 2 else 0
@@ -245,8 +246,8 @@ class BinaryCut(ModelKernel):
                 index: i64 = states[2 * scope[0] + copy] if arity else 0
                 if arity == 2:
                     index = 2 * index + states[2 * scope[1] + (copy ^ crossed)]
-                accumulate(total, self.entries(factor)[index])
-        return total[0] if total[0] == -INFINITY else (total[0] + total[1]) / 2
+                add(cython.address(total), self.entries(factor)[index])
+        return value_of(total) / 2
 
 
 @cfunc
@@ -269,15 +270,3 @@ def coupling(table: p_double) -> i64:
 def above(rounded: float) -> float:
     """At least the exact result of the addition that gave this number."""
     return max(rounded * (1 + ULP), rounded * (1 - ULP))
-
-
-@cfunc
-@inline
-@nogil
-@exceptval(check=False)
-def accumulate(total: p_double, term: float) -> cython.void:
-    """Add to `total[0]`, and what that addition loses (Knuth's two-sum) to `total[1]`, rounded upwards."""
-    following = total[0] + term
-    taken = following - total[0]
-    total[1] = above(total[1] + ((total[0] - (following - taken)) + (term - taken)))
-    total[0] = following

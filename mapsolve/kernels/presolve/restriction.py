@@ -10,6 +10,7 @@ from cython import cclass, cfunc, exceptval, final, nogil, p_double, p_uchar
 from cython import longlong as i64
 from cython import p_longlong as p_i64
 from cython.cimports.mapsolve.kernels.base import IntList, ModelKernel
+from cython.cimports.mapsolve.kernels.sums import Sum, add, value_of
 
 MOST_HOSTS_TRIED = cython.declare(i64, 2000)  # Keeps the search for a host linear in the size of the model.
 
@@ -161,7 +162,7 @@ class Restriction(ModelKernel):
     @nogil
     @exceptval(check=False)
     def fill(self, out: p_double, out_start: p_i64) -> cython.void:
-        constant: cython.longdouble = self.constant
+        constant = Sum(self.constant, 0.0)
         for factor in range(self.factor_count):
             host = self.host[factor]
             if host >= 0 and out_start[host] < 0:
@@ -177,10 +178,10 @@ class Restriction(ModelKernel):
                     entries += stride * self.live_states[self.state_start[variable]]
                 stride *= self.sizes[variable]
             if host < 0:
-                constant += entries[0]
+                add(cython.address(constant), entries[0])
             else:
                 self.add_slice(out + out_start[host], entries, 0, self.load_axes(host))
-        self.leftover = constant
+        self.leftover = value_of(constant)
 
     @cfunc
     @nogil

@@ -13,6 +13,7 @@ from cython.cimports.libc.math import INFINITY
 from cython.cimports.libc.string import memcpy
 from cython.cimports.mapsolve.kernels.base import Kernel, Stop
 from cython.cimports.mapsolve.kernels.search.branching import Branching
+from cython.cimports.mapsolve.kernels.sums import Sum, add, value_of
 
 WORTH_MEASURING = cython.declare(cython.double, 0.7)  # The share of the gap left at which tensions are measured again.
 # A part may take this share of all work so far, within these ends.
@@ -193,10 +194,11 @@ class Search(Branching):
             for place in range(self.focus_start, self.focus_end):
                 self.part_states[place] = self.guess[self.focus[place]]
             return
-        value = self.constant
+        total = Sum(self.constant, 0.0)
         self.work += 5 * self.factor_count
         for factor in range(self.factor_count):
-            value += self.values[self.entry_index(factor, self.guess)]
+            add(cython.address(total), self.values[self.entry_index(factor, self.guess)])
+        value = value_of(total)
         if self.splits:
             self.closed = max(self.closed, self.root_bound - self.fall)
         if value > self.cutoff:

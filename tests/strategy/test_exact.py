@@ -1,0 +1,119 @@
+"""Large costs beside small ones, against exact arithmetic."""
+
+import itertools
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+import pytest
+from oracle import Case
+
+import mapsolve
+from mapsolve.strategy import shrinking
+
+CASES = Path(__file__).parents[1] / "cases"
+
+
+def exact_value(case, states):
+    entries = [np.asarray(table)[tuple(states[v] for v in scope)] for scope, table in case.factors]
+    return None if -np.inf in entries else sum(map(Fraction, entries))
+
+
+def exact_optimum(case):
+    values = (exact_value(case, states) for states in itertools.product(*map(range, case.sizes)))
+    return max((value for value in values if value is not None), default=None)
+
+
+def mixed_case(seed):
+    """Frustrated large costs, in one level, in several or at random, on top of small whole or real ones."""
+    rng = np.random.default_rng(seed)
+    large = [
+        lambda shape: 10**15 * rng.integers(2, size=shape),
+        lambda shape: rng.choice([0, 10**7, 3 * 10**14], size=shape),
+        lambda shape: rng.integers(2**49, size=shape),
+        lambda shape: rng.choice([2**49 + 12345, 2**48 + 777], size=shape),
+        lambda shape: rng.choice([0, 1e20, np.pi * 1e19], size=shape),
+        lambda shape: rng.choice([-1e15, 1e15], size=shape),
+    ][seed % 6]
+    factors = []
+    for index in range(20):
+        scope = rng.permutation(7)[: rng.integers(1, 4)].tolist()
+        shape = [2] * len(scope)
+        small = rng.random(shape) if seed % 5 == 0 else rng.integers(3, size=shape)
+        costs = large(shape) + small * (seed % 2) if index < 8 else small
+        factors.append((scope, np.where(rng.random(shape) < 0.02, -np.inf, -1.0 * costs)))
+    return Case([2] * 7, factors)
+
+
+@pytest.mark.parametrize("eliminates", [True, False])
+@pytest.mark.parametrize("seed", range(60))
+def test_no_large_cost_hides_a_small_one(seed, eliminates, monkeypatch):
+    if not eliminates:
+        monkeypatch.setattr(shrinking, "_CHEAP_WORK", 1)
+        monkeypatch.setattr(shrinking, "_CHEAP_PASSES", 0.1)
+    case = mixed_case(seed)
+    optimum, result = exact_optimum(case), mapsolve.solve(case.model, method=["auto", "ve"][seed % 7 == 0])
+    if optimum is None:
+        assert result.status == "infeasible"
+    else:
+        assert result.status == "optimal"
+        assert optimum - exact_value(case, result.states) <= 1e-6
+        assert result.upper_bound >= float(optimum) - 1e-6
+
+
+@pytest.mark.parametrize("seed", [2, 3, 6, 7, 8, 9, 12, 13])
+@pytest.mark.parametrize("below", [0, 1])
+def test_a_limit_is_compared_exactly(seed, below):
+    case = mixed_case(seed)
+    optimum = exact_optimum(case)
+    case.model.floor, case.model.objective_sign = float(optimum - below), -1
+    result = mapsolve.solve(case.model)
+    assert (result.status, result.objective) == (("optimal", -optimum) if below else ("infeasible", np.inf))
+
+
+@pytest.mark.parametrize(
+    ("name", "objective"),
+    [
+        ("two-levels.wcnf", "1000000000000003"),
+        ("two-levels-at-limit.wcsp", "1000000000000003"),
+        ("large-and-small.cfn", "1000000.0003"),
+    ],
+)
+def test_files_with_large_costs(name, objective):
+    result = mapsolve.solve(mapsolve.read(CASES / name))
+    assert (result.status, result.gap) == ("optimal", 0)
+    assert dict(result.summary())["objective"] == repr(result.to_dict()["objective"]) == objective
+
+
+@pytest.mark.parametrize("method", ["auto", "ve", "ilp"])
+def test_a_penalty_that_must_be_paid_leaves_a_small_factor_its_say(method):
+    triangle = [(pair, -1e20 * np.eye(2)) for pair in itertools.combinations(range(3), 2)]
+    result = mapsolve.solve(Case([2] * 3, [*triangle, ([0], np.log([0.2, 0.8]))]).model, method=method)
+    assert (result.status, result.states[0]) == ("optimal", 1)
+
+
+def test_costs_that_no_double_holds_are_not_called_optimal(tmp_path):
+    (path := tmp_path / "huge.wcnf").write_text(f"{2**60 + 1} 1 0\n{2**60} -1 0\n")
+    result = mapsolve.solve(mapsolve.read(path))
+    assert (result.status, result.stopped_by) == ("feasible", "precision")
+    assert result.objective_bound <= 2**60
+
+
+def test_decimals_are_added_exactly(tmp_path):
+    functions = '"f": {"scope": [0], "costs": [0.1, 5]}, "g": {"scope": [0], "costs": [0.2, 5]}'
+    for limit, status in ("0.3", "infeasible"), ("0.4", "optimal"):
+        text = f'{{"problem": {{"name": "p", "mustbe": "<{limit}"}}, "variables": [2], "functions": {{{functions}}}}}'
+        (path := tmp_path / "tenths.cfn").write_text(text)
+        assert (result := mapsolve.solve(mapsolve.read(path))).status == status
+    assert result.objective == 0.3
+
+
+def test_a_bound_over_a_million_factors_keeps_its_digits():
+    from mapsolve.engines.ascent import DualAscent
+    from mapsolve.runtime.problem import Limits
+    from mapsolve.runtime.tracker import Tracker
+
+    model = mapsolve.FactorGraph()
+    model.add_factors(model.add_variables(1_000_000, 2)[:, None], [0.7, 0.1])
+    exact = float(Fraction(np.log(0.7)) * 1_000_000)
+    assert exact <= DualAscent(Tracker(model, {}, Limits())).bound <= exact + 1e-8
