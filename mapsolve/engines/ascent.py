@@ -103,7 +103,7 @@ class DualAscent:
     @property
     def can_shift_tables(self) -> bool:
         """Whether `shifted` would lose only digits that the tolerance cannot see."""
-        return self._allowance <= min(self.problem.slack / 2, 1e-4)
+        return self._allowance <= 2 * self.problem.slack
 
     def shifted(self) -> Problem:
         """The problem with the shifts written into its tables, and all that is dead forbidden."""
