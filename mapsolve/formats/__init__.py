@@ -10,6 +10,19 @@ from mapsolve.support.errors import InputError
 _NETWORK_KINDS = {"bif": "BIF", "xmlbif": "XMLBIF", "bifxml": "XMLBIF", "xml": "XMLBIF", "net": "NET", "xdsl": "XDSL"}
 WRITABLE = ("uai", "lg", "wcsp", "cfn")
 READABLE = (*WRITABLE, "wcnf", "cnf", *_NETWORK_KINDS)
+# Files of other solvers, which would otherwise be tried as UAI.
+_UNSUPPORTED = {
+    "opb": "pseudo-Boolean",
+    "wbo": "weighted pseudo-Boolean",
+    "qpbo": "quadratic pseudo-Boolean",
+    "pre": "pedigree",
+    "bep": "satellite scheduling",
+    "erg": "Ergo",
+    "dne": "Netica",
+    "dsc": "MSBN",
+    "lp": "linear program",
+    "mps": "linear program",
+}
 
 
 def suffix_of(path: PathLike) -> str:
@@ -29,6 +42,10 @@ def _chosen(path: PathLike, format: str | None, known: tuple[str, ...], verb: st
 def read(path: PathLike, format: str | None = None) -> FactorGraph:
     """Read a model in `format`, or else the one that its suffix names, or else UAI. `-` is standard input."""
     if format is None and isinstance(path, str | os.PathLike) and suffix_of(path) not in READABLE:
+        if kind := _UNSUPPORTED.get(suffix := suffix_of(path)):
+            raise InputError(
+                f"{shown_name(path)}: cannot read {kind} (.{suffix}) files; choose from {', '.join(READABLE)}"
+            )
         format = "uai"
     match name := _chosen(path, format, READABLE, "read"):
         case "uai" | "lg":
@@ -46,7 +63,7 @@ def read(path: PathLike, format: str | None = None) -> FactorGraph:
         case "wcnf" | "cnf":
             from mapsolve.formats.wcnf import read_wcnf
 
-            return read_wcnf(path)
+            return read_wcnf(path, cnf=name == "cnf")
     from mapsolve.formats.pgmpy_models import read_network
 
     return read_network(path, _NETWORK_KINDS[name])
@@ -66,7 +83,7 @@ def write(model: FactorGraph, path: PathLike, format: str | None = None) -> list
         return losses + cfn.write_cfn(model, path)
     if name == "wcsp":
         return losses + wcsp.write_wcsp(model, path)
-    uai.write_uai(model, path, log=name == "lg")
+    losses += uai.write_uai(model, path, log=name == "lg")
     if model.objective_sign:
         losses.append(f"each cost c becomes the log value {'-' * (model.objective_sign < 0)}c")
     if model.floor > -math.inf:

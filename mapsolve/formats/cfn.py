@@ -5,16 +5,15 @@ from __future__ import annotations
 import json
 import math
 import re
-import warnings
 from collections.abc import Hashable, Iterator
 from contextlib import suppress
 from decimal import Decimal
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 
-from mapsolve.formats.costs import SparseTable, affordable_decimals, cost_model, exact_decimals
-from mapsolve.formats.files import PathLike, padded, read_bytes, scan, shown_name
+from mapsolve.formats.costs import SparseTable, affordable_decimals, cost_model, largest_total
+from mapsolve.formats.files import PathLike, padded, read_bytes, scan
 from mapsolve.formats.output import create_text
 from mapsolve.formats.text import lines, names_as_text, pieces, with_constant_as_factor
 from mapsolve.kernels.io.cost_files import bracketed, read_tuples, stays_sparse
@@ -27,17 +26,21 @@ from mapsolve.support.arrays import Floats, Ints
 from mapsolve.support.errors import InputError
 
 _LARGEST_TOTAL = 1e17  # toulbar2 adds costs in 64-bit integers.
+_LARGEST_LIMIT = 512_409_557_603_043_100  # In units of the last decimal place; toulbar2 refuses more.
 _FORBIDDEN = ("inf", "+inf", "-inf", "infinity", "-infinity")
-# First all that needs no step in Python, which is nearly the whole file: any bytes but some, and plain names.
-_UP_TO_STRING_OR_COMMENT = rb'((?:[^%b]++|"[A-Za-z_][\w.-]*+")*+)(?:(")((?:[^"\\\r\n]|\\.)*+)"(\s*+:)?|#[^\r\n]*|"|\Z)'
-_SEPARATOR = re.compile(rb'[\s#\[\]{}:,]|\\"')
+# Both begin with all that needs no step in Python, which is nearly the whole file. A "#" may stand inside a name.
+_UP_TO_COMMENT = rb"""(?x)
+    ((?: [^"\#/A-Za-z_]++ | [A-Za-z_][^\s\[\]{}:,"/]*+ | "(?:[^"\\\r\n]|\\.)*+"? | /(?!/) )*+) [^\r\n]*"""
+_UP_TO_STRING = rb'((?:[^"]++|"[A-Za-z_][\w.-]*+")*+)(?:(")((?:[^"\\\r\n]|\\.)*+)"(\s*+:)?|"|\Z)'
+_SEPARATOR = re.compile(rb'[\s\[\]{}:,]|\\"')
 _NOT_IN_A_NAME = re.compile(r'^[0-9+.-]|[\s\x00-\x1f/#\[\]{}:,"\\]')
 _BRACKETS_AND_BLANKS = bytes.maketrans(b'{},:"', b"[]   ")
-_MUSTBE = re.compile(r"([<>])([+-]?(?:\d{1,100}(?:\.(\d{0,100}))?|\.(\d{1,100})))", re.ASCII)
+_MUSTBE = re.compile(r"([<>])([+-]?(?:\d{1,100}(?:\.\d*)?|\.\d+))", re.ASCII)
+_IMPLICIT_NAME = re.compile(r"([xv])(0|[1-9][0-9]{0,17})")
 
 
 def _as_word(match: re.Match[bytes]) -> bytes:
-    """Drop a comment; give a string JSON's escapes where it would otherwise fall apart or look like a number."""
+    """Give a string JSON's escapes where it would otherwise fall apart or look like a number."""
     before, quote, text, colon = match.groups(b"")
     text = _SEPARATOR.sub(lambda found: b"\\u%04x" % found[0][-1], text)
     if colon and text[:1] and text[0] in b"0123456789+-.":
@@ -56,6 +59,12 @@ def _is_whole(word: str) -> bool:
     return word.isdecimal() and len(word) < 19
 
 
+def _implicit_index(name: str, letter: str) -> int | None:
+    """toulbar2 calls unnamed variables x0, x1..., and unnamed states v0, v1..."""
+    match = _IMPLICIT_NAME.fullmatch(name)
+    return int(match[2]) if match and match[1] == letter else None
+
+
 def _is_number(word: str) -> bool:
     return re.match(r"[+-]?\.?[0-9]", word) is not None or word.lower() in _FORBIDDEN
 
@@ -72,7 +81,7 @@ class _Reader:
         self.scopes: list[list[int]] = []
         # Per function: its costs, or the name of the function whose costs it shares.
         self.tables: list[Floats | SparseTable | str] = []
-        self.function_named: dict[str, int] = {}
+        self.functions_named: dict[str, list[int]] = {}
         self.entry_count = 0
 
     def take(self, word: str) -> bool:
@@ -108,7 +117,8 @@ class _Reader:
             self.expect("[")
             while not self.take("]"):
                 read_item()
-        self.expect("]")
+        while self.take("]"):  # The last brace may be missing, or doubled: the functions are whole either way.
+            pass
         if not self.scanner.at_end():
             raise self.scanner.unexpected("the end of the file")
         return mustbe
@@ -131,6 +141,8 @@ class _Reader:
         name = _name(word)
         if _is_whole(word) and name not in self.variables and int(word) < len(self.variables):
             return int(word)
+        if name not in self.variables and (index := _implicit_index(name, "x")) is not None and index in self.variables:
+            return index
         return self.variables.index(name)
 
     def state(self, variable: int, word: str) -> int:
@@ -141,11 +153,13 @@ class _Reader:
         except InputError:
             if _is_whole(word) and int(word) < self.variables.size(variable):
                 return int(word)
+            if (index := _implicit_index(word, "v")) is not None and index in self.variables.state_names(variable):
+                return index
             raise
 
     def read_function(self) -> None:
         if self.scanner.peek() != "[":
-            self.function_named[_name(self.word("a function"))] = len(self.tables)
+            self.functions_named.setdefault(_name(self.word("a function")), []).append(len(self.tables))
         self.expect("[")
         self.tag("scope")
         scope = [*map(self.variable_of, bracketed(self.scanner, "a variable"))]
@@ -186,12 +200,19 @@ class _Reader:
         tuples, costs = read_tuples(self.scanner, scope, known, self.state, _FORBIDDEN)
         shape = list(map(self.variables.size, scope))
         length = min(math.prod(shape), 10**300)
+        table: Floats | SparseTable
         if stays_sparse(length, len(scope), len(costs), sum(shape)):
-            return SparseTable(scope, default, tuples, costs)
-        self.entry_count += length
-        require_entries(self.entry_count)
-        table = np.full(length, default)
-        table[tuples @ (length // np.array(shape, np.int64).cumprod())] = costs
+            table = SparseTable(scope, default, tuples, costs)
+            distinct, places = np.unique(tuples, axis=0, return_inverse=True)
+            entries = np.empty(len(distinct))
+        else:
+            self.entry_count += length
+            require_entries(self.entry_count)
+            table = entries = np.full(length, default)
+            places = tuples @ (length // np.array(shape, np.int64).cumprod())
+        entries[places] = costs
+        if (overruled := entries[places] != costs).any() and (overruled := overruled & (costs != default)).any():
+            raise InputError(f"the tuple {tuples[overruled.argmax()].tolist()} is given two costs")
         return table
 
     def owner(self, function: int) -> int:
@@ -199,7 +220,9 @@ class _Reader:
         name = self.tables[function]
         if not isinstance(name, str):
             return function
-        other = self.function_named.get(name, function)
+        other, *namesakes = self.functions_named.get(name, [function])
+        if namesakes:
+            raise InputError(f"function {function} shares the costs of {name!r}, but several functions have that name")
         if isinstance(self.tables[other], str):
             raise InputError(f"function {function} shares the costs of {name!r}, but no such function lists costs")
         if [*map(self.variables.size, self.scopes[function])] != [*map(self.variables.size, self.scopes[other])]:
@@ -222,33 +245,30 @@ class _Reader:
         return flat, sparse
 
 
-def _log_values(costs: Floats, sign: int, decimals: int, name: str) -> Floats:
-    """Digits beyond the precision of `mustbe` are cut off, as in toulbar2."""
-    values = np.where(np.isinf(costs), 0, costs * sign)
-    scaled = values * 10.0**decimals
-    if (cut := np.abs(scaled - np.rint(scaled)) > 1e-15 * np.abs(scaled)).any():
-        warnings.warn(f"{name}: costs are cut to the {decimals} decimal places of its mustbe", stacklevel=5)
-        values[cut] = np.trunc(scaled[cut]) / 10.0**decimals
-    return np.where(np.isinf(costs), -np.inf, values + 0.0)
+def _log_values(costs: Floats, sign: int) -> Floats:
+    return np.where(np.isinf(costs), -np.inf, costs * sign + 0.0)
+
+
+def _plain_words(text: bytes) -> bytes:
+    """The text as words and square brackets between blanks, on the same lines."""
+    if b"#" in text or b"//" in text:
+        text = re.sub(_UP_TO_COMMENT, rb"\1", text).replace(b"#", rb"\u0023")
+    text = re.sub(_UP_TO_STRING, _as_word, text).translate(_BRACKETS_AND_BLANKS)
+    return text.replace(b"[", b" [ ").replace(b"]", b" ] ")
 
 
 def read_cfn(path: PathLike) -> FactorGraph:
-    text = read_bytes(path)
-    special = b'"#' if b"#" in text else b'"'  # `re` looks for one byte seven times as fast as for two.
-    text = re.sub(_UP_TO_STRING_OR_COMMENT % special, _as_word, text).translate(_BRACKETS_AND_BLANKS)
-    with scan(path, padded(text.replace(b"[", b" [ ").replace(b"]", b" ] "))) as scanner:
+    with scan(path, padded(_plain_words(read_bytes(path)))) as scanner:
         reader = _Reader(scanner)
-        direction, limit, *fractions = reader.read().groups("")
-        sign, decimals = 1 if direction == ">" else -1, len("".join(fractions))
-        convert = partial(_log_values, sign=sign, decimals=decimals, name=shown_name(path))
+        direction, limit = reader.read().groups()
+        sign = 1 if direction == ">" else -1
         flat, sparse = reader.factors()
         sparse = [
-            table._replace(default=float(convert(np.array([table.default]))[0]), values=convert(table.values))
-            for table in sparse
+            SparseTable(scope, float(_log_values(np.array(default), sign)), tuples, _log_values(costs, sign))
+            for scope, default, tuples, costs in sparse
         ]
-        # Totals are multiples of the last decimal place, so half of one keeps rounding from crossing the limit.
-        floor = sign * float(limit) + 0.5 * 10.0**-decimals
-        return cost_model(reader.variables, flat.with_values(convert(flat.values), 0.0), sparse, sign=sign, floor=floor)
+        flat = flat.with_values(_log_values(flat.values, sign), 0.0)
+        return cost_model(reader.variables, flat, sparse, sign=sign, floor=sign * float(limit) + 0.0)
 
 
 def _quoted(name: str) -> str:
@@ -256,19 +276,23 @@ def _quoted(name: str) -> str:
     return '"' + _NOT_IN_A_NAME.sub(lambda found: f"\\u{ord(found[0]):04x}", name) + '"'
 
 
-def _mustbe(flat: FlatModel, floor: float, sign: int, decimals: int) -> str:
-    if floor == -math.inf:  # Below every total, whatever the rounding.
-        least = flat.ranges.least[flat.table_of]
-        floor = math.floor(least[least < np.inf].clip(max=0).sum() * (1 + 1e-9) - flat.factor_count / 10**decimals - 1)
-    units = math.floor(Decimal(str(floor)).scaleb(decimals))
-    return f"{'<' if sign < 0 else '>'}{Decimal(sign * units).scaleb(-decimals):.{decimals}f}"
+def _limit(flat: FlatModel, floor: float, sign: int) -> tuple[str, list[str]]:
+    """The file's `mustbe`, whose decimal places are all that toulbar2 keeps of a cost, and what toulbar2 gets wrong."""
+    beyond_all = math.ceil(largest_total(flat) * (1 + 1e-9)) + 1.0
+    decimals, exact = affordable_decimals(flat, _LARGEST_TOTAL / beyond_all)
+    if floor < -beyond_all and -floor * 10**decimals > _LARGEST_LIMIT:  # It never binds, so a nearer one is the same.
+        floor = -beyond_all
+    limit = Decimal(str(sign * floor + 0.0))
+    decimals = max(decimals, len(f"{limit:f}".partition(".")[2].rstrip("0")))
+    notes = [f"toulbar2 will cut each cost to {decimals} decimal places"] * (not exact)
+    if -1 < limit < 0 or abs(limit).scaleb(decimals) > _LARGEST_LIMIT:
+        notes.append("toulbar2 will misread the limit, as it does any between -1 and 0 or of over 17 digits")
+    return f"{'<' if sign < 0 else '>'}{limit:.{decimals}f}", notes
 
 
 def write_cfn(model: FactorGraph, path: PathLike) -> list[str]:
     flat, variables, sign = with_constant_as_factor(model.flat), model.variables, model.objective_sign or 1
-    most = affordable_decimals(flat, _LARGEST_TOTAL)
-    exact = exact_decimals(flat.values[flat.values > -np.inf], most)
-    decimals = most if exact is None else exact
+    mustbe, notes = _limit(flat, model.floor, sign)
     names, states, losses = names_as_text(variables)
     domains = [
         f"[{', '.join(map(_quoted, states[index]))}]" if index in states else str(variables.size(index))
@@ -276,31 +300,33 @@ def write_cfn(model: FactorGraph, path: PathLike) -> list[str]:
     ]
     if variables.are_named:
         domains = [f"{_quoted(name)}: {domain}" for name, domain in zip(names, domains, strict=True)]
+    # An index would be taken for the variable that has it as its name.
+    in_scopes = map(_quoted, names) if any(map(str.isdecimal, names)) else map(str, range(len(variables)))
     opening, closing = "{}" if variables.are_named else "[]"
     with create_text(path) as file:
-        file.write(f'{{\n"problem": {{"name": "model", "mustbe": "{_mustbe(flat, model.floor, sign, decimals)}"}},\n')
+        file.write(f'{{\n"problem": {{"name": "model", "mustbe": "{mustbe}"}},\n')
         file.write(f'"variables": {opening}\n' + ",\n".join(domains) + f'\n{closing},\n"functions": {{')
-        file.writelines(_functions(flat, sign, decimals))
+        file.writelines(_functions(flat, sign, list(in_scopes)))
         file.write("\n}\n}\n")
-    return losses + [f"each entry is rounded to {decimals} decimal places"] * (exact is None)
+    return losses + notes
 
 
-def _cost_lists(costs: Floats, starts: Ints, decimals: int) -> list[str]:
+def _cost_lists(costs: Floats, starts: Ints) -> list[str]:
     """Each table's costs, without the exponents that toulbar2 cannot read."""
-    costs = np.where(np.abs(costs) < 2**52 / 10**decimals, costs.round(decimals), costs) + 0.0
     needs_zeros = (costs != 0) & ~((np.abs(costs) > 1e-5) & (np.abs(costs) < 1e15))
     text = lines(np.where(needs_zeros, np.nan, costs), starts[1:]).decode().replace(" ", ",").replace("null", "%s")
-    spelt = ['"inf"' if math.isinf(cost) else f"{cost:.{decimals}f}" for cost in costs[needs_zeros].tolist()]
+    spelt = ['"inf"' if math.isinf(cost) else f"{Decimal(str(cost)):f}" for cost in costs[needs_zeros].tolist()]
     return (text % tuple(spelt)).splitlines()
 
 
-def _functions(flat: FlatModel, sign: int, decimals: int) -> Iterator[str]:
-    # The last user of a table lists it, as the format can only refer forwards. toulbar2 shares no unary tables.
+def _functions(flat: FlatModel, sign: int, words: list[str]) -> Iterator[str]:
+    # The last user of a table lists it, as the format can only refer forwards. toulbar2 shares only tables of
+    # two or three variables.
     last_user = {table: factor for factor, table in enumerate(flat.table_of.tolist())}
-    scope_start, scope_vars = flat.scope_start.tolist(), list(map(str, flat.scope_vars.tolist()))
+    scope_start, scope_vars = flat.scope_start.tolist(), [words[v] for v in flat.scope_vars.tolist()]
     for factors, starts, values in pieces(flat):
-        lists = _cost_lists(sign * values, starts, decimals)
+        lists = _cost_lists(sign * values + 0.0, starts)
         for factor, table, costs in zip(factors.tolist(), flat.table_of[factors].tolist(), lists, strict=True):
             scope = scope_vars[scope_start[factor] : scope_start[factor + 1]]
-            listed = f"[{costs}]" if last_user[table] == factor or len(scope) < 2 else f'"f{last_user[table]}"'
+            listed = f'"f{last_user[table]}"' if last_user[table] > factor and len(scope) in (2, 3) else f"[{costs}]"
             yield f'{"," * (factor > 0)}\n"f{factor}": {{"scope": [{", ".join(scope)}], "costs": {listed}}}'

@@ -14,6 +14,8 @@ from mapsolve.model.limits import require_entries
 from mapsolve.model.variables import Variables
 from mapsolve.support.arrays import Floats, Ints, Mask
 
+_ROUNDING = 2.0**-48  # Well above the relative error of a few roundings to a double.
+
 
 class SparseTable(NamedTuple):
     """Log values for some rows of states, of which the last counts if one is repeated, and a default for the rest."""
@@ -93,22 +95,24 @@ def _without_hopeless_entries(model: FlatModel, floor: float) -> FlatModel:
     least, greatest, _ = model.ranges
     if least.min(initial=math.inf) > floor or model.ceiling == -math.inf:
         return model
-    thresholds = floor - np.maximum(0, model.ceiling - greatest)
+    thresholds = np.full(len(greatest), floor)
+    if (helpers := int((greatest > 0)[model.table_of].sum())) > 0:
+        maxima = greatest[model.table_of]
+        # Sums of decimals are rounded, so an entry too close to call stays, and is left to the floor.
+        gains = math.fsum(maxima.tolist()) - greatest + _ROUNDING * np.abs(maxima).sum()
+        helped = (gains > 0) & (helpers > (greatest > 0))
+        thresholds[helped] -= gains[helped] + _ROUNDING * abs(floor)
     model.values[model.values <= np.repeat(thresholds, np.diff(model.table_start))] = -np.inf
     return model.with_values(model.values, model.constant)
 
 
-def exact_decimals(values: Floats, most: int) -> int | None:
-    """The fewest decimal places, up to `most`, that hold all these finite values."""
-    for decimals in range(most + 1):
-        if all(np.array_equal(part.round(decimals), part) for part in (values[:100], values)):
-            return decimals
-    return None
-
-
-def affordable_decimals(model: FlatModel, largest_total: float) -> int:
-    """The most decimal places, from 0 to 20, at which any total in units of the last place stays below this."""
+def largest_total(model: FlatModel) -> float:
+    """A bound on the magnitude of any finite sum of one entry per factor."""
     least, greatest, _ = model.ranges
-    magnitude = np.maximum(-least, greatest).clip(0)[model.table_of].sum()
-    magnitude += abs(model.constant) if math.isfinite(model.constant) else 0
-    return min(20, max(0, math.floor(math.log10(largest_total / max(magnitude, 1e-20)))))
+    return float(np.maximum(-least, greatest).clip(0)[model.table_of].sum())
+
+
+def affordable_decimals(model: FlatModel, largest_scale: float) -> tuple[int, bool]:
+    """The decimal places that the entries need, and True; or if that scales them too far, the most that do not."""
+    most = min(20, max(0, math.floor(math.log10(largest_scale))))
+    return (model.decimals, True) if model.decimals is not None and model.decimals <= most else (most, False)

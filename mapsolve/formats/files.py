@@ -20,7 +20,8 @@ Bytes = np.ndarray[Any, np.dtype[np.uint8]]
 _CHUNK = 1 << 20
 _KEPT_BYTES = 256 << 20
 # zlib-ng unpacks tables twice as fast as zlib, and long runs, as in a file past the limit, forty times.
-_COMPRESSORS = {".gz": "zlib_ng.gzip_ng", ".xz": "lzma", ".bz2": "bz2"}
+GZIP = "zlib_ng.gzip_ng"
+_COMPRESSORS = {".gz": GZIP, ".xz": "lzma", ".bz2": "bz2"}
 
 
 class Carried(NamedTuple):

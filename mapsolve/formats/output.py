@@ -9,11 +9,8 @@ from contextlib import contextmanager, suppress
 from importlib import import_module
 from typing import IO, Any
 
-from mapsolve.formats.files import PathLike, split_compression
+from mapsolve.formats.files import GZIP, PathLike, split_compression
 from mapsolve.support.errors import InputError, OutputError
-
-# The highest levels take several times as long on tables of numbers, and save a few percent.
-_LEVELS = {"zlib_ng.gzip_ng": {"compresslevel": 4}, "lzma": {"preset": 2}, "bz2": {}}
 
 
 def check_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None:
@@ -67,6 +64,14 @@ def _replacing(path: PathLike) -> Iterator[IO[bytes]]:
                 os.unlink(draft)
 
 
+def _packer(module: str, file: IO[bytes], name: str) -> Any:
+    """The highest levels take several times as long on tables of numbers, and save a few percent."""
+    library = import_module(module)
+    if module == GZIP:  # It stores the unpacked file's name, which it would take from the draft.
+        return library.GzipNGFile(name, "wb", 4, file)
+    return library.open(file, "wb", **{"preset": 2} if module == "lzma" else {})
+
+
 @contextmanager
 def create(path: PathLike) -> Iterator[IO[bytes]]:
     """A binary file that takes the name `path` once the block ends without an error.
@@ -75,8 +80,9 @@ def create(path: PathLike) -> Iterator[IO[bytes]]:
     """
     check_output(path)
     with naming_errors(path), _replacing(path) as file:
-        if module := split_compression(path)[1]:
-            with import_module(module).open(file, "wb", **_LEVELS[module]) as packer:
+        name, module = split_compression(path)
+        if module:
+            with _packer(module, file, name) as packer:
                 yield packer
         else:
             yield file

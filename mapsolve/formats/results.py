@@ -14,7 +14,7 @@ def _write(path: PathLike, task: str, numbers: Iterable[float]) -> None:
 
 
 def write_map(path: PathLike, states: Sequence[int]) -> None:
-    _write(path, "MAP", [len(states), *states])
+    _write(path, "MPE", [len(states), *states])
 
 
 def write_partition(path: PathLike, log_partition: float) -> None:

@@ -5,8 +5,10 @@ import os
 
 import numpy as np
 
-from mapsolve.formats.files import PathLike, scan
+from mapsolve.formats.conditionals import first_transposed, has_inexact_rows, is_bayesian
+from mapsolve.formats.files import PathLike, scan, shown_name
 from mapsolve.formats.output import create
+from mapsolve.kernels.io.scanner import LOG_OF_ZERO
 from mapsolve.model.flat import FlatModel
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.limits import MOST_STATES
@@ -20,7 +22,7 @@ _POWERS_OF_TEN = np.array([float(10**power) for power in range(23)])
 
 def read_uai(path: PathLike, *, log: bool) -> FactorGraph:
     with scan(path, c_comments=True) as scanner:
-        if scanner.word().upper() not in ("MARKOV", "BAYES"):
+        if (kind := scanner.word().upper()) not in ("MARKOV", "BAYES"):
             raise scanner.unexpected("MARKOV or BAYES")
         sizes = scanner.sizes(scanner.count("the number of variables"), MOST_STATES)
         scope_start, scope_vars, lengths = scanner.scopes(scanner.count("the number of factors"), sizes)
@@ -29,30 +31,39 @@ def read_uai(path: PathLike, *, log: bool) -> FactorGraph:
             raise scanner.unexpected("the end of the file after the last table")
         table_start = starts_of(lengths.astype(np.int64))
         flat = FlatModel(sizes, scope_start, scope_vars, np.arange(len(lengths)), table_start, values)
-        return FactorGraph.from_flat(flat)
+        model = FactorGraph.from_flat(flat)
+    if kind == "BAYES" and (factor := first_transposed(flat)) is not None:
+        raise InputError(
+            f"{shown_name(path)}, factor {factor}: its rows sum to one only if the first variable of a scope changes "
+            "fastest, as pgmpy writes them, but in UAI the last one does; save the network as BIF, or change BAYES to "
+            "MARKOV to use the tables as they stand"
+        )
+    return model
 
 
-def write_uai(model: FactorGraph, path: PathLike, *, log: bool) -> None:
-    from mapsolve.formats.conditionals import is_bayesian
+def write_uai(model: FactorGraph, path: PathLike, *, log: bool) -> list[str]:
     from mapsolve.formats.text import counted_lines, lines, pieces, with_constant_as_factor
 
     flat = with_constant_as_factor(model.flat)
     largest = np.maximum(-flat.ranges.least, flat.ranges.greatest).max(initial=0)
     if not log and largest > _LARGEST_EXPONENT:
         raise InputError(f"{os.fspath(path)}: log values beyond {_LARGEST_EXPONENT:g} need the .LG format")
+    bayes = not log and is_bayesian(flat)  # toulbar2 would take the logs of a BAYES file for probabilities.
     with create(path) as file:
-        file.write(b"%b\n%d\n" % (b"BAYES" if is_bayesian(flat) else b"MARKOV", flat.variable_count))
+        file.write(b"%b\n%d\n" % (b"BAYES" if bayes else b"MARKOV", flat.variable_count))
         file.write(lines(flat.sizes) + b"%d\n" % flat.factor_count)
         file.write(counted_lines(flat.scope_start, flat.scope_vars) + b"\n")
         for _, starts, values in pieces(flat):
             if log:
-                file.write(counted_lines(starts, values).replace(b"null", b"-inf"))
+                file.write(counted_lines(starts, values).replace(b"null", LOG_OF_ZERO.encode()))
             elif largest <= _LARGEST_PLAIN_LOG:
                 file.write(counted_lines(starts, _exponentials(values)))
             else:
                 is_extreme = np.isfinite(values) & (np.abs(values) > _LARGEST_PLAIN_LOG)
                 text = counted_lines(starts, _exponentials(np.where(is_extreme, np.nan, values)))
                 file.write(text.replace(b"null", b"%re%d") % _mantissas_and_exponents(values[is_extreme]))
+    note = "rows do not quite sum to one, so toulbar2 will change their last entries; it reads .LG as it stands"
+    return [note] * (bayes and has_inexact_rows(flat))
 
 
 def _exponentials(logs: Floats) -> Floats:

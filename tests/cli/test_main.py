@@ -50,7 +50,7 @@ def test_solve_prints_only_its_answer_and_writes_the_result_file(tmp_path):
         "status       optimal",
         "assignment   0=0 1=1",
     ]
-    assert (tmp_path / "m.MAP").read_text() == "MAP\n2 0 1\n"
+    assert (tmp_path / "m.MAP").read_text() == "MPE\n2 0 1\n"
 
 
 def test_evidence_beside_the_model_is_used_said_and_overridden(tmp_path):

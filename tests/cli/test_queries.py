@@ -90,7 +90,7 @@ def test_top(run):
     answer = run("solve b.uai --top 3 --json --output b.MAP")
     assert [solution["states"][:3] for solution in answer["solutions"]] == [[0, 0, 1], [1, 0, 1], [0, 0, 0]]
     assert (answer["status"], answer["states"]) == ("optimal", [0, 0, 1, 1, 1])
-    assert Path("b.MAP").read_text() == "MAP\n5 0 0 1 1 1\n"
+    assert Path("b.MAP").read_text() == "MPE\n5 0 0 1 1 1\n"
     assert "burglary=no earthquake=no alarm=no john=yes" in run("solve b.cfn --top 2").splitlines()[-1]
     shutil.copy(INSTANCES / "asia.uai", "a.uai")
     assert run("solve a.uai --given 2=1 --given 5=0 --top 2 --json", 1)["solutions"] == []

@@ -1,9 +1,11 @@
 """The .wcsp, .cfn and .wcnf formats, against direct evaluation of what the files say."""
 
+import decimal
 import itertools
 import json
 import math
 import re
+from decimal import Decimal
 
 import numpy as np
 import pytest
@@ -36,6 +38,7 @@ def random_functions(rng, sizes, count, arities):
     for _ in range(count):
         scope = rng.permutation(len(sizes))[: rng.choice(arities)].tolist()
         rows = [tuple(int(rng.integers(sizes[variable])) for variable in scope) for _ in range(rng.integers(7))]
+        rows = list(dict.fromkeys(rows))
         yield scope, int(rng.choice([0, 3, 30])), [(row, int(rng.choice([0, 1, 5, 30]))) for row in rows]
 
 
@@ -98,6 +101,11 @@ def test_shared_tables(read):
     [
         CFN,
         "\ufeff# a comment\r\n" + CFN.replace("\n", "\r\n"),
+        CFN.replace("\n", ' // [1] "\n').replace("pair", "http://pair"),
+        CFN.replace('"one"', "one#1").replace("1.25, ", "1.25# one\n"),
+        CFN.replace('"b", 2', '"b", "v2"'),
+        CFN.rstrip()[:-1],
+        CFN + "}",
         json.dumps(json.loads(CFN), indent=2),
         json.dumps(json.loads(CFN), separators=",:"),
         CFN.replace('"', "").replace(",", " ").replace(":", " ").replace("{", "[").replace("}", "]"),
@@ -108,6 +116,25 @@ def test_cfn_dialects(read, text):
     result = mapsolve.solve(model := read("cfn", text))
     assert (result.assignment, result.objective) == ({"c": "a", "y": 0}, 1.25)
     assert all_values(model, [2, 3]) == [-1.25, -3.25, -3.25, -1.5, -1.5, -math.inf]
+
+
+@pytest.mark.parametrize("name", ["#1", "a#1", "# a comment\n#another 1 2\n404", "\ufeff\nc"])
+def test_a_wcsp_file_may_have_any_name(read, name):
+    assert all_values(read("wcsp", name + WCSP[1:].replace("1 4", "1 +4")), [2, 3]) == [-1, -2, -2, -6, -6, -math.inf]
+
+
+@pytest.mark.parametrize(
+    ("text", "costs"),
+    [
+        ("p wcnf 1 3 7.5\n7.25 1 0\n-2 1 0\n7.5 -1 0\n", [5.25, math.inf]),
+        ("comment\nH 1 0\n1E-2 -1 0\n", [math.inf, 0.01]),
+        ("p wcnf 1 1 0\n3 1 0\n", [3, 0]),
+        ("p cnf 1 1\n1 0\n%\n0\n", [1, 0]),
+        (f"p wcnf 1 2 {2**70 + 1}\n{2**70} 1 0\n{2**70 + 1} -1 0", [2**70, math.inf]),
+    ],
+)
+def test_wcnf_dialects(read, text, costs):
+    assert all_values(read("wcnf", text), [2]) == [-cost for cost in costs]
 
 
 def test_a_decimal_total_equal_to_the_limit_is_no_solution(read):
@@ -121,9 +148,47 @@ def test_negative_costs_can_make_up_for_one_above_the_limit(read):
     assert mapsolve.solve(read("cfn", "{{x <10}[2]{{[0][20 3]} {[0][-100 0]}}}")).objective == -80
 
 
-def test_costs_are_cut_to_the_precision_of_the_limit_with_a_warning(read):
-    with pytest.warns(UserWarning, match="cut to the 1 decimal places"):
-        assert all_values(read("cfn", "{{x >-9.0}[2]{{[0][0.26 -0.29]}}}"), [2]) == [0.2, -0.2]
+@pytest.mark.parametrize(("suffix", "sign"), [("cfn", 1), ("wcnf", -1)])
+def test_each_cost_is_the_nearest_double(read, suffix, sign):
+    rng = np.random.default_rng(0)
+    numbers = np.exp(rng.normal(size=2000) * 15)
+    # Halfway between two doubles, a digit far to the right decides.
+    with decimal.localcontext(prec=200):
+        halves = [(Decimal(number) + Decimal(math.nextafter(number, 0))) / 2 for number in numbers.tolist()]
+    costs = [f"{half:.{digits}g}" for half in halves for digits in (3, 16, 17, 18, 19, 40, 200)]
+    costs += [str(2**53 + 1), str(2**54 + 6), "4503599627370497.5", "-0.29"]
+    if suffix == "cfn":
+        values = read("cfn", f"{{{{x >-9}}[{len(costs)}]{{{{[0][{' '.join(costs)}]}}}}}}").flat.values
+    else:
+        flat = read("wcnf", "".join(f"{cost} 0\n" for cost in costs)).flat
+        values = flat.values[flat.table_of]
+    assert values.tolist() == [sign * float(cost) for cost in costs]
+
+
+@pytest.mark.parametrize("limit", [0, 7, 5 * 10**15 + 1, 2**53, 2**62, 10**30])
+def test_the_floor_is_the_limit_and_forbids_from_there_on(read, limit):
+    below = int(max(0, min(limit - 1, math.nextafter(limit, 0))))
+    for suffix in "wcsp", "cfn":
+        model = read(suffix, as_text(suffix, [2], [([0], limit, [((0,), below)])], limit))
+        assert model.floor == -float(limit)
+        assert all_values(model, [2]) == [-below if limit else -math.inf, -math.inf]
+
+
+def test_a_limit_just_above_2_53_admits_it(read):
+    model = read("wcsp", as_text("wcsp", [2], [([0], 2**53 + 1, [((0,), 2**53)])], 2**53 + 1))
+    assert model.floor < -(2**53)
+    assert all_values(model, [2]) == [-(2**53), -math.inf]
+
+
+def test_no_entry_of_a_solution_is_forbidden(read):
+    for seed in range(100):
+        rng = np.random.default_rng(seed)
+        units = rng.integers(-9, 10, (3, 2)) + rng.choice([0, 10**14, -(10**14)], (3, 1))
+        totals = [sum(units[range(3), states].tolist()) for states in itertools.product([0, 1], repeat=3)]
+        limit = int(rng.choice(totals)) + 1
+        tables = [f"{{[{v}][{Decimal(a) / 10} {Decimal(b) / 10}]}}" for v, (a, b) in enumerate(units.tolist())]
+        values = all_values(read("cfn", f"{{{{x <{Decimal(limit) / 10}}}[2 2 2]{{{' '.join(tables)}}}}}"), [2] * 3)
+        assert all(value > -math.inf for value, total in zip(values, totals, strict=True) if total < limit)
 
 
 @pytest.mark.parametrize("style", ["old", "2022"])
@@ -170,6 +235,15 @@ def test_a_long_clause_stays_small_and_answers_show_only_the_files_variables(rea
         ("wcsp", WCSP.replace("\n2 3", "\n2 -3"), "line 2: variable 1 has a negative size; interval variables"),
         ("wcsp", WCSP.replace("2 0 1 2 2", "2 0 1 -1 salldiff"), "line 5: the global cost function 'salldiff'"),
         ("wcsp", WCSP.replace("2 0 1 2 2", "2 0 1 2 -1"), "shared table 1, which is not defined"),
+        ("wcsp", "x 4 1 3 9 1 1 1 1 -4 0 1 2 3 0 0 -2 0 1 1 0 2 2 3 1 -2", "shared table 2, which is ambiguous"),
+        ("cfn", CFN.replace('"b", 2', '"a", 0'), "line 4: the tuple [0, 0] is given two costs"),
+        ("cfn", "{{x <9}[2 2]{{[0 1] f} f {[0 1] [1 2 3 4]} f {[0 1] 0 []}}}", "several functions have that name"),
+        ("cfn", CFN.rstrip()[:-2], "line 4: the file ends where a function should be"),
+        ("cfn", CFN.replace('["c"]', '["x0"]'), "there is no variable named 'x0'"),
+        ("cfn", CFN.replace('"b", 2', '"v1", 2'), "variable 'c' has no state 'v1'"),
+        ("wcnf", "1 1 0\n% a comment\n2 -1 0\n", "line 2: expected the end of the file after '%'"),
+        ("wcnf", "p wcnf 1 2 3\n5 1 0\n-3 -1 0\n", "does not tell which clauses are hard"),
+        ("cnf", "1 -2 0\n-1 2 0\n", "there is no 'p cnf' line"),
         ("wcsp", "x 1000000000000 2 1 1", "too short"),
         ("cfn", CFN.replace("<10.00", "10"), "line 1: expected a limit"),
         ("cfn", CFN.replace('"y": 3', '"c": 3'), "line 2: the variable name 'c' is used twice"),
@@ -210,7 +284,7 @@ def test_probability_models_survive_cost_formats_as_the_notes_say(tmp_path):
         expected = all_values(case.model, case.sizes)
         mapsolve.write(case.model, tmp_path / "copy.cfn")
         json.loads((tmp_path / "copy.cfn").read_text())
-        assert all_values(mapsolve.read(tmp_path / "copy.cfn"), case.sizes) == pytest.approx(expected, abs=1e-13)
+        assert all_values(mapsolve.read(tmp_path / "copy.cfn"), case.sizes) == pytest.approx(expected, abs=1e-14)
         note = mapsolve.write(case.model, tmp_path / "copy.wcsp")[0]
         offset, scale = map(float, re.search(r"= (\S+) - cost / (\d+)", note.replace(",", "")).groups())
         values = all_values(copy := mapsolve.read(tmp_path / "copy.wcsp"), case.sizes)
@@ -254,12 +328,39 @@ def test_wcsp_lists_only_exceptions_and_shared_tables_once(tmp_path):
     assert (tmp_path / "x.wcsp").read_text() == "model 3 3 2 5\n3 3 3\n-2 0 1 2 2\n1 2 5\n2 0 0\n2 2 1 2 -1\n"
 
 
-@pytest.mark.parametrize(("cost", "kept"), [(1e17, True), (1e20, False)])
-def test_wcsp_keeps_a_huge_cost_or_says_that_it_cannot(tmp_path, cost, kept):
+def test_wcsp_keeps_a_huge_cost_or_refuses_it(read, tmp_path):
+    mapsolve.write(read("LG", "MARKOV 1 2 1 1 0 2 0 -1e17"), tmp_path / "x.wcsp")
+    assert all_values(mapsolve.read(tmp_path / "x.wcsp"), [2]) == [0, -1e17]
+    with pytest.raises(mapsolve.InputError, match=r"over 63 bits need the \.cfn"):
+        mapsolve.write(read("LG", "MARKOV 1 2 1 1 0 2 0 -1e20"), tmp_path / "x.wcsp")
+
+
+def test_cfn_keeps_every_digit_beside_a_huge_cost(read, tmp_path):
+    model = read("LG", "MARKOV 1 3 1 1 0 3 -1e20 0.1234567890123456 1e-30")
+    assert "toulbar2 will cut each cost to 0 decimal places" in mapsolve.write(model, tmp_path / "x.cfn")
+    assert all_values(mapsolve.read(tmp_path / "x.cfn"), [3]) == [-1e20, 0.1234567890123456, 1e-30]
+
+
+@pytest.mark.parametrize("limit", ["<0", "<0.3", ">-0.07", "<1000000.0003", ">-5000000000000001", "<0.000000000000123"])
+def test_cfn_keeps_the_limit(read, tmp_path, limit):
+    mapsolve.write(model := read("cfn", f"{{{{x {limit}}}[2]{{{{[0][0 -3]}}}}}}"), tmp_path / "x.cfn")
+    assert f'"{limit}"' in (tmp_path / "x.cfn").read_text()
+    assert mapsolve.read(tmp_path / "x.cfn").floor == model.floor
+
+
+def test_wcsp_shifts_and_scales_the_limit_exactly(read, tmp_path):
+    for units in range(-40, 40):
+        model = read("cfn", f"{{{{x <{units / 100}}}[1]{{{{[0][-0.7]}} {{[0][0.07]}}}}}}")
+        mapsolve.write(model, tmp_path / "x.wcsp")
+        assert mapsolve.read(tmp_path / "x.wcsp").floor == -(units + 70)
+
+
+def test_cfn_keeps_names_that_look_like_other_variables_indices(tmp_path):
     model = mapsolve.FactorGraph()
-    model.add_factor(model.add_variables(1, 2), [0, -cost], log=True)
-    assert any("63 bits" in loss for loss in mapsolve.write(model, tmp_path / "x.wcsp")) != kept
-    assert all_values(mapsolve.read(tmp_path / "x.wcsp"), [2]) == [0, -cost if kept else -math.inf]
+    for name, table in ("1", [1, 0]), ("0", [0, 1]):
+        model.add_factor([model.add_variable(name, 2)], table)
+    mapsolve.write(model, tmp_path / "x.cfn")
+    assert mapsolve.solve(mapsolve.read(tmp_path / "x.cfn")).assignment == {"1": 0, "0": 1}
 
 
 def test_cfn_costs_have_no_exponents(tmp_path):

@@ -41,7 +41,7 @@ def test_unwritable_paths(tmp_path, name, cause):
 @pytest.mark.parametrize(
     ("write", "answer", "text"),
     [
-        (results.write_map, [[1, 0]], "MAP\n2 1 0\n"),
+        (results.write_map, [[1, 0]], "MPE\n2 1 0\n"),
         (results.write_partition, [math.log(100)], "PR\n2.0\n"),
         (results.write_marginals, [[np.array([0.25, 0.75]), np.ones(1)]], "MAR\n2 2 0.25 0.75 1 1.0\n"),
         (results.write_marginal_map, [np.array([4, 2]), [1, 0]], "MMAP\n2 4 1 2 0\n"),

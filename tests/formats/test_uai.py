@@ -154,6 +154,29 @@ def test_bad_files_name_the_place_and_the_cause(read, text, message):
         read(text)
 
 
+@pytest.mark.parametrize("scope", ["0 1", "1 0"])
+def test_a_network_in_another_axis_order_is_refused(read, scope):
+    rows = {"0 1": ".9 .2 .4 .1 .8 .6", "1 0": ".9 .1 .2 .8 .4 .6"}[scope]
+    text = f"BAYES 2 3 2 2 1 0 2 {scope} 3 .2 .3 .5 6 {rows}"
+    with pytest.raises(
+        mapsolve.InputError, match=r"model\.uai, factor 1: .* first variable of a scope changes fastest"
+    ):
+        read(text)
+    for kept in text.replace("BAYES", "MARKOV"), text.replace(".9", ".7"):
+        assert np.exp(read(kept).flat.entries(1)[1:]) == pytest.approx([*map(float, rows.split()[1:])])
+
+
+def test_gzip_stores_the_outputs_own_name(read, tmp_path):
+    mapsolve.write(read(MODEL), tmp_path / "copy.uai.gz")
+    assert (tmp_path / "copy.uai.gz").read_bytes()[10:].startswith(b"copy.uai\0")
+
+
+@pytest.mark.parametrize(("suffix", "kind"), [("opb", "pseudo-Boolean"), ("qpbo.gz", "quadratic"), ("pre", "pedigree")])
+def test_other_solvers_formats_are_refused_by_name(read, suffix, kind):
+    with pytest.raises(mapsolve.InputError, match=f"cannot read {kind}"):
+        read("1 2 3", f"model.{suffix}")
+
+
 def test_a_short_file_of_too_many_states_is_refused(read):
     with pytest.raises(mapsolve.LimitError, match=r"model\.uai: .* 2e\+09 states"):
         read(f"MARKOV 200 {'10000000 ' * 200} 0")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from decimal import Decimal
 from typing import Any
 
 import cython
@@ -9,12 +10,26 @@ import numpy as np
 from cython import bint, cclass, cfunc, final, p_double
 from cython import longlong as i64
 from cython import p_longlong as p_i64
+from cython.cimports.libc.math import INFINITY
+from cython.cimports.libc.string import memcpy
 from cython.cimports.mapsolve.kernels.base import IntList, Kernel
 from cython.cimports.mapsolve.kernels.io.scanner import Scanner
 
+from mapsolve.kernels.io.scanner import LARGEST_INTEGER
+
 LONGEST_CLAUSE = cython.declare(i64, 6)
 FIRST_GATE = 1 << 40  # Gates are numbered from here on, as a file need not say how many variables it has.
-HARD = 2**63 - 1  # Above any weight that the scanner returns.
+LARGEST = cython.declare(i64, LARGEST_INTEGER)
+WIDEST_DENSE = cython.declare(i64, 3)  # toulbar2 holds tables of more variables as tuples, and shares only those.
+
+
+@cfunc
+@cython.exceptval(check=False)
+def as_bits(number: float) -> i64:
+    """So that an `IntList` can hold it."""
+    bits: i64 = 0
+    memcpy(cython.address(bits), cython.address(number), 8)
+    return bits
 
 
 @cython.ccall
@@ -65,6 +80,7 @@ class WcspFunctions(Kernel):
     scanner: Scanner
     sizes: p_i64
     variable_count: i64
+    limit: i64
     scope: p_i64
     arity: i64
     last_use: p_i64
@@ -77,10 +93,11 @@ class WcspFunctions(Kernel):
     positions: IntList
     costs: IntList
     shared: list[Any]
+    first_unnumbered: i64  # The first shared table that toulbar2 does not count, or 0.
     tables_made: dict[Any, Any]
     sparse: list[Any]
 
-    def __init__(self, scanner: Scanner, sizes: Any) -> None:
+    def __init__(self, scanner: Scanner, sizes: Any, limit: Any) -> None:
         Kernel.__init__(self)
         self.scanner, self.sizes, self.variable_count = scanner, self.ints(sizes), len(sizes)
         self.scope, self.last_use = self.new_ints(len(sizes)), self.new_ints(len(sizes))
@@ -89,14 +106,16 @@ class WcspFunctions(Kernel):
         self.scope_start.append(0)
         self.table_start.append(0)
         self.shared, self.tables_made, self.sparse = [], {}, []
+        self.limit, self.first_unnumbered = min(limit, LARGEST), 0
 
     def read(self, count: i64) -> tuple[Any, ...]:
-        """Four arrays of a `FlatModel`; default costs; exceptions' positions and costs; the tables left sparse."""
+        """Four arrays of a `FlatModel`; exceptions' positions and costs; default costs; the tables left sparse."""
         for function in range(count):
             self.function = function
             self.read_function()
-        lists = self.scope_start, self.scope_vars, self.table_of, self.table_start, self.defaults, self.positions
-        return *[cython.cast(IntList, each).to_array() for each in (*lists, self.costs)], self.sparse
+        lists = self.scope_start, self.scope_vars, self.table_of, self.table_start, self.positions
+        defaults, costs = self.defaults.to_array().view(float), self.costs.to_array().view(float)
+        return *[cython.cast(IntList, each).to_array() for each in lists], costs, defaults, self.sparse
 
     @cfunc
     def integer(self, what: str, below: i64) -> i64:
@@ -105,6 +124,15 @@ class WcspFunctions(Kernel):
             limit = f"below {below}" if below >= 0 else "0 or more"
             raise self.scanner.unexpected(f"{what} of function {self.function} (a whole number, {limit})")
         return number
+
+    @cfunc
+    def cost(self, what: str) -> float:
+        """The nearest double, or infinity from the limit on."""
+        number = self.integer(what, -1)
+        if number < LARGEST:
+            return cython.cast(cython.double, number) if number < self.limit else INFINITY
+        self.scanner.at = self.scanner.token_start
+        return float(self.scanner.word())
 
     @cfunc
     def read_function(self) -> cython.void:
@@ -120,24 +148,38 @@ class WcspFunctions(Kernel):
             if scanner.word() != "1":
                 raise scanner.error(f"function {self.function} has a negative default cost")
             raise scanner.error(f"the global cost function {scanner.word()[:40]!r} is not supported; use a table")
-        default = self.integer("the default cost", -1)
-        if scanner.take(ord("-")):
-            number = self.integer("the shared table", -1)
-            if not 1 <= number <= len(self.shared):
-                raise scanner.error(f"function {self.function} uses shared table {number}, which is not defined")
-            place = self.shared[number - 1]
-            if place[0] != self.arity:
-                raise scanner.error(f"function {self.function} has another arity than shared table {number}")
+        default = self.cost("the default cost")
+        is_reuse = scanner.take(ord("-"))
+        place = self.shared_place(default) if is_reuse else (self.arity, scanner.at, default)
+        if is_shared:
+            self.shared.append(place)
+            is_void = self.arity > WIDEST_DENSE and default == 0 and scanner.peek() == "0"
+            if not self.first_unnumbered and (is_reuse or is_void):
+                self.first_unnumbered = len(self.shared)
+        if is_reuse:
             resume = scanner.at
             self.use_shared(place)
             scanner.at = resume
         else:
-            place = (self.arity, scanner.at, default)
+            scanner.at = place[1]
             table = self.read_table(default)
             if is_shared:
                 self.tables_made[place, self.shape()] = table
-        if is_shared:
-            self.shared.append(place)
+
+    @cfunc
+    def shared_place(self, default: float) -> object:
+        """Read a shared table's number. Return its arity, where its tuples lie, and the default that toulbar2 takes."""
+        number = self.integer("the shared table", -1)
+        use = f"function {self.function} uses shared table {number}"
+        if not 1 <= number <= len(self.shared):
+            raise self.scanner.error(f"{use}, which is not defined")
+        if 0 < self.first_unnumbered <= number:
+            cause = f"toulbar2 gives no number to shared table {self.first_unnumbered}, as it lists no costs"
+            raise self.scanner.error(f"{use}, which is ambiguous: {cause}")
+        arity, at, shared_default = self.shared[number - 1]
+        if arity != self.arity:
+            raise self.scanner.error(f"{use}, which has another arity")
+        return arity, at, default if arity > WIDEST_DENSE else shared_default
 
     @cfunc
     def shape(self) -> object:
@@ -145,7 +187,7 @@ class WcspFunctions(Kernel):
 
     @cfunc
     def use_shared(self, place: Any) -> cython.void:
-        """The shared default counts, as in toulbar2. Under other sizes, the tuples are read again."""
+        """Under other sizes or another default, the tuples are read again."""
         key = place, self.shape()
         if self.tables_made.get(key, -1) >= 0:
             self.add_factor(self.tables_made[key])
@@ -162,7 +204,7 @@ class WcspFunctions(Kernel):
 
     @cfunc
     @cython.exceptval(-2)
-    def read_table(self, default: i64) -> i64:
+    def read_table(self, default: float) -> i64:
         """Read a count and that many tuples. Return the new table's index, or -1 if it stays sparse."""
         count = self.integer("the number of tuples", -1)
         if count > (self.scanner.end - self.scanner.at) // (2 * self.arity + 2):
@@ -184,21 +226,21 @@ class WcspFunctions(Kernel):
                 size = self.sizes[self.scope[slot]]
                 index = index * size + self.integer("a state", size)
             self.positions.append(start + index)
-            self.costs.append(self.integer("a cost", -1))
+            self.costs.append(as_bits(self.cost("a cost")))
         self.table_start.append(start + cython.cast(i64, entries))
-        self.defaults.append(default)
+        self.defaults.append(as_bits(default))
         self.add_factor(self.defaults.count - 1)
         return self.defaults.count - 1
 
     @cfunc
-    def read_sparse(self, default: i64, count: i64) -> cython.void:
+    def read_sparse(self, default: float, count: i64) -> cython.void:
         tuples, costs = np.empty((count, self.arity), np.int64), np.empty(count)
         states: p_i64 = self.ints(tuples.reshape(-1))
         cost: p_double = self.floats(costs)
         for row in range(count):
             for slot in range(self.arity):
                 states[row * self.arity + slot] = self.integer("a state", self.sizes[self.scope[slot]])
-            cost[row] = self.integer("a cost", -1)
+            cost[row] = self.cost("a cost")
         self.sparse.append(([self.scope[slot] for slot in range(self.arity)], default, tuples, costs))
 
 
@@ -220,28 +262,47 @@ class Clauses(Kernel):
     gate_count = cython.declare(i64, visibility="readonly")
     variable_count = cython.declare(i64, visibility="readonly")
     count = cython.declare(i64, visibility="readonly")
+    heaviest = cython.declare(cython.double, visibility="readonly")  # Of the weights that are numbers.
+    has_h = cython.declare(bint, visibility="readonly")
+    top: float
+    exact_top: Any
 
-    def __init__(self, scanner: Scanner) -> None:
+    def __init__(self, scanner: Scanner, top: Any) -> None:
+        """A weight of `top`, a `Decimal`, or more is hard."""
         Kernel.__init__(self)
-        self.scanner = scanner
+        self.scanner, self.top, self.exact_top, self.heaviest = scanner, float(top), top, -INFINITY
         self.weights, self.starts, self.literals = IntList(), IntList(), IntList()
         self.clause, self.seen = IntList(), IntList()
         self.starts.append(0)
         self.gate_count = self.variable_count = self.count = 0
 
     def read(self, weighted: bint, most_variables: i64) -> tuple[Any, Any, Any]:
-        """Each clause's weight (`HARD` for `h`), its start, and the literals."""
+        """Each clause's weight (infinity if it is hard), its start, and the literals."""
         scanner = self.scanner
         while not scanner.at_end() and not scanner.take(ord("%")):
             self.count += 1
-            weight: i64 = 1
-            if weighted:
-                weight = HARD if scanner.take(ord("h")) else scanner.next_integer()
-                if weight < 0:
-                    raise scanner.unexpected(f"the weight of clause {self.count} (a whole number, or h)")
-            if self.read_literals(most_variables) and weight:
+            weight: float = self.read_weight() if weighted else 1.0
+            if self.read_literals(most_variables) and weight != 0:
                 self.add_shortened(weight)
-        return self.weights.to_array(), self.starts.to_array(), self.literals.to_array()
+        scanner.take(ord("0"))  # SATLIB's files end in "%" and "0".
+        if not scanner.at_end():
+            raise scanner.unexpected("the end of the file after '%'")
+        return self.weights.to_array().view(float), self.starts.to_array(), self.literals.to_array()
+
+    @cfunc
+    def read_weight(self) -> float:
+        scanner = self.scanner
+        if scanner.take(ord("h")) or scanner.take(ord("H")):
+            self.has_h = True
+            return INFINITY
+        weight: float = 0.0
+        if not scanner.read_entries(cython.address(weight), 1, True, ()):
+            raise scanner.unexpected(f"the weight of clause {self.count} (a number up to 1e100, or h)")
+        self.heaviest = max(self.heaviest, weight)
+        if weight == self.top and weight >= 2.0**53:  # From here on, whole numbers that differ can be one double.
+            scanner.at = scanner.token_start
+            return INFINITY if Decimal(scanner.word()) >= self.exact_top else weight
+        return INFINITY if weight >= self.top else weight
 
     @cfunc
     def read_literals(self, most_variables: i64) -> bint:
@@ -267,7 +328,7 @@ class Clauses(Kernel):
                 self.clause.append(sign * variable)
 
     @cfunc
-    def add_shortened(self, weight: i64) -> cython.void:
+    def add_shortened(self, weight: float) -> cython.void:
         rest, length = self.clause.items, self.clause.count
         taken: i64 = LONGEST_CLAUSE - 1
         while length > LONGEST_CLAUSE:
@@ -276,11 +337,11 @@ class Clauses(Kernel):
             for slot in range(taken):
                 self.literals.append(-rest[slot])
                 self.literals.append(gate)
-                self.end_clause(HARD)
+                self.end_clause(INFINITY)
             for slot in range(taken):
                 self.literals.append(rest[slot])
             self.literals.append(-gate)
-            self.end_clause(HARD)
+            self.end_clause(INFINITY)
             rest, length = rest + (taken - 1), length - (taken - 1)
             rest[0] = gate
         for slot in range(length):
@@ -288,6 +349,6 @@ class Clauses(Kernel):
         self.end_clause(weight)
 
     @cfunc
-    def end_clause(self, weight: i64) -> cython.void:
-        self.weights.append(weight)
+    def end_clause(self, weight: float) -> cython.void:
+        self.weights.append(as_bits(weight))
         self.starts.append(self.literals.count)

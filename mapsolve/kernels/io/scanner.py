@@ -17,6 +17,7 @@ from cython.cimports.mapsolve.kernels.base import IntList, Kernel
 
 PADDING = 16  # NUL bytes after the text, so that eight bytes can be loaded at any place in it.
 LARGEST_INTEGER = 2**63 - 8
+LOG_OF_ZERO = "-1e300"  # How we spell it in .LG files, since toulbar2 stops reading at "-inf".
 
 LARGEST = cython.declare(i64, LARGEST_INTEGER)
 LITTLE_ENDIAN = cython.declare(bint, np.little_endian)
@@ -108,16 +109,18 @@ def parse_decimal(text: p_uchar, digits: p_i64, power: p_i64) -> i64:
 @inline
 @exceptval(check=False)
 def scaled(digits: i64, power: i64) -> float:
-    """digits * 10^power, correctly rounded, for a power within 22 of zero: its power of ten is exact."""
+    """The double nearest to digits * 10^power, or NaN where this quick way cannot be sure of it."""
+    if not -22 <= power <= 22 or digits >= WHOLE_POWERS_OF_TEN[17]:  # An inexact power of ten, or digits were dropped.
+        return NAN
     high: float = digits
     scale = POWERS_OF_TEN[power if power > 0 else -power]
     rounded = high * scale if power > 0 else high / scale
     if high < 9e15:
         return rounded
     low: float = digits - cython.cast(i64, high)
-    if power > 0:
-        return rounded + (fma(high, scale, -rounded) + low * scale)
-    return rounded + (fma(-rounded, scale, high) + low) / scale
+    rest = fma(high, scale, -rounded) + low * scale if power > 0 else (fma(-rounded, scale, high) + low) / scale
+    # `rest` errs in its last bits, which matters only halfway between two doubles.
+    return rounded + rest if rounded + rest * (1 - 1e-12) == rounded + rest * (1 + 1e-12) else NAN
 
 
 @cfunc
@@ -137,12 +140,12 @@ def parse_entry(text: p_uchar, is_log: bint, value: p_double) -> i64:
         value[0] = log(digits * POWERS_OF_TEN[max(power, 0)] / POWERS_OF_TEN[max(-power, 0)])
     elif not is_log:  # Entries such as 1e-400 fit only as logs.
         value[0] = log(cython.cast(cython.double, digits)) + power * 2.302585092994045684
-    elif -22 <= power <= 22:
-        value[0] = scaled(digits, power) * (1 - 2 * negative)
     else:
-        rest: cython.p_char = cython.NULL
-        number = PyOS_string_to_double(cython.cast(cython.p_char, text), cython.address(rest), cython.NULL)
-        value[0] = number if fabs(number) <= 1e100 else NAN
+        value[0] = scaled(digits, power) * (1 - 2 * negative)
+        if isnan(value[0]):
+            rest: cython.p_char = cython.NULL
+            number = PyOS_string_to_double(cython.cast(cython.p_char, text), cython.address(rest), cython.NULL)
+            value[0] = number if fabs(number) <= 1e100 else NAN
     return sign_length + length
 
 
@@ -162,7 +165,7 @@ def repetitions(text: p_uchar, period: i64, most: i64) -> i64:
 @final
 @cclass
 class Scanner(Kernel):
-    """Comments run from `#` to the line's end; with `c_comments`, also from a `c` that begins a line but no word.
+    """Comments run from `#` to the line's end; with `c_comments`, also from a `c` that begins a line.
 
     Invariant: `at <= end`, and `PADDING` NUL bytes lie at `text[end:]`.
     """
@@ -197,6 +200,9 @@ class Scanner(Kernel):
     def at_end(self) -> bool:
         self.skip_blanks()
         return self.at == self.end
+
+    def skip_to(self, at: i64) -> None:
+        self.at = max(self.at, min(at, self.end))
 
     def word(self) -> str:
         self.skip_blanks()
@@ -285,7 +291,7 @@ class Scanner(Kernel):
             if length != lengths[factor]:
                 needed = table_lengths[factor]
                 raise self.error(f"factor {factor}'s table has {length} entries, but its scope needs {needed:.15g}")
-            done = self.read_entries(values, length, is_log, ("-inf", "-infinity") if is_log else ())
+            done = self.read_entries(values, length, is_log, ("-inf", "-infinity", LOG_OF_ZERO) if is_log else ())
             if done < length:
                 kind = "a log value between -1e100 and 1e100, or -inf" if is_log else "a number, 0 or more"
                 raise self.unexpected(f"entry {done} of factor {factor}'s table ({kind})")
@@ -301,7 +307,7 @@ class Scanner(Kernel):
     @cfunc
     @exceptval(check=False)
     def starts_comment(self, at: i64) -> bint:
-        if self.text[at] != ord("c") or not self.c_comments or 97 <= self.text[at + 1] | 32 <= 122:
+        if self.text[at] | 32 != ord("c") or not self.c_comments:
             return self.text[at] == ord("#")
         while at and (self.text[at - 1] == 32 or self.text[at - 1] == 9):
             at -= 1
@@ -335,11 +341,11 @@ class Scanner(Kernel):
         """The next token as a whole number of at most `LARGEST`, or -1."""
         self.skip_blanks()
         number: i64 = 0
-        at = self.at
+        at = start = self.at + (self.text[self.at] == ord("+"))
         while is_digit(self.text[at]):
             number = 10 * number + (self.text[at] - 48) if number < LARGEST // 10 else LARGEST
             at += 1
-        if at == self.at or not self.token_ends(at):
+        if at == start or not self.token_ends(at):
             return -1
         self.at = at
         return number

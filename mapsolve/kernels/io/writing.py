@@ -68,7 +68,7 @@ class WcspLines(ModelKernel):
         scope = self.scope_vars + self.scope_start[self.factor]
         arity = self.scope_start[self.factor + 1] - self.scope_start[self.factor]
         is_new = self.shared_as[table] == 0
-        if is_new and self.uses[table] > 1 and arity > 1:  # toulbar2 shares no unary tables.
+        if is_new and self.uses[table] > 1 and arity > 1 and self.has_cost(table):
             self.shared_count += 1
             self.shared_as[table] = self.shared_count
         self.numbers.append(-arity if is_new and self.shared_as[table] else arity)
@@ -79,6 +79,14 @@ class WcspLines(ModelKernel):
         else:
             self.numbers.append(self.defaults[table])
             self.end_line(-self.shared_as[table])
+
+    @cfunc
+    def has_cost(self, table: i64) -> cython.bint:
+        """toulbar2 gives no number to a wide shared table of zeros, and would mistake all later ones."""
+        for entry in range(self.table_start[table], self.table_start[table + 1]):
+            if self.costs[entry]:
+                return True
+        return False
 
     @cfunc
     def add_table(self, table: i64, scope: p_i64, arity: i64) -> cython.void:
