@@ -9,6 +9,7 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
+from network_files import FILES
 from oracle import complete_case
 from proofs import hobble
 
@@ -33,6 +34,7 @@ SAMPLES = {
 "h": {"scope": ["a b", "y"], "defaultcost": 2, "costs": ["p", 0, -3, 1, 2, "inf"]}}}""",
     "wcnf": b"c comment\np wcnf 9 4 99\n99 1 -2 0\n3 2 2 0\n1 0\n5 1 2 3 4 5 6 7 8 -9 0\n",
     "2022.wcnf": b"h 1 -2 0\n3 2 -2 0\n5 1 2 3 4 5 6 7 8 -9 0\n",
+    **{suffix: text.encode() for suffix, text in FILES.items()},
     "evid": b"1\n2 0 1 1 2\n",
     "csv": b'id,0,"1"\na,1,\n"b,c",,2.0\n',
 }
@@ -70,6 +72,14 @@ TOKENS = [
     ",",
     ";",
     ":",
+    "(",
+    ")",
+    "|",
+    "//",
+    "/*",
+    "<",
+    "&",
+    "default",
     "type",
     "defaultcost",
     "\x00",
@@ -92,7 +102,7 @@ def mutated(data, rng):
     return data
 
 
-@pytest.mark.filterwarnings("ignore:.*costs are cut", "ignore:.*names no variable")
+@pytest.mark.filterwarnings("ignore:.*names no variable")
 @pytest.mark.parametrize("suffix", SAMPLES)
 def test_readers_survive_mutated_files(suffix):
     base, accepted = mapsolve.read(Carried("x.uai", UAI)), 0

@@ -7,9 +7,8 @@ from mapsolve.formats.files import PathLike, shown_name, split_compression
 from mapsolve.model.graph import FactorGraph
 from mapsolve.support.errors import InputError
 
-_NETWORK_KINDS = {"bif": "BIF", "xmlbif": "XMLBIF", "bifxml": "XMLBIF", "xml": "XMLBIF", "net": "NET", "xdsl": "XDSL"}
-WRITABLE = ("uai", "lg", "wcsp", "cfn")
-READABLE = (*WRITABLE, "wcnf", "cnf", *_NETWORK_KINDS)
+WRITABLE = ("uai", "lg", "wcsp", "cfn", "bif", "xdsl")
+READABLE = (*WRITABLE, "wcnf", "cnf", "net", "hugin", "xmlbif", "bifxml", "xml")
 # Files of other solvers, which would otherwise be tried as UAI.
 _UNSUPPORTED = {
     "opb": "pseudo-Boolean",
@@ -64,18 +63,26 @@ def read(path: PathLike, format: str | None = None) -> FactorGraph:
             from mapsolve.formats.wcnf import read_wcnf
 
             return read_wcnf(path, cnf=name == "cnf")
-    from mapsolve.formats.pgmpy_models import read_network
+        case "bif":
+            from mapsolve.formats.bif import read_bif
 
-    return read_network(path, _NETWORK_KINDS[name])
+            return read_bif(path)
+        case "net" | "hugin":
+            from mapsolve.formats.hugin import read_net
+
+            return read_net(path)
+    from mapsolve.formats.xml_networks import read_xdsl, read_xmlbif
+
+    return read_xdsl(path) if name == "xdsl" else read_xmlbif(path)
 
 
 def write(model: FactorGraph, path: PathLike, format: str | None = None) -> list[str]:
     """Write a model in `format`, or else the one that the suffix names, and return what the file could not hold."""
-    from mapsolve.formats import cfn, uai, wcsp
+    from mapsolve.formats import cfn, network_output, uai, wcsp
 
     name = _chosen(path, format, WRITABLE, "write")
     losses = []
-    if name != "cfn" and (model.variables.are_named or model.variables.have_named_states):
+    if name in ("uai", "lg", "wcsp") and (model.variables.are_named or model.variables.have_named_states):
         losses.append("names are replaced by positions")
     if count := len(model.variables.auxiliary):
         losses.append(f"auxiliary variables ({count:,}) become ordinary ones")
@@ -83,7 +90,10 @@ def write(model: FactorGraph, path: PathLike, format: str | None = None) -> list
         return losses + cfn.write_cfn(model, path)
     if name == "wcsp":
         return losses + wcsp.write_wcsp(model, path)
-    losses += uai.write_uai(model, path, log=name == "lg")
+    if name in ("uai", "lg"):
+        losses += uai.write_uai(model, path, log=name == "lg")
+    else:
+        losses += (network_output.write_bif if name == "bif" else network_output.write_xdsl)(model, path)
     if model.objective_sign:
         losses.append(f"each cost c becomes the log value {'-' * (model.objective_sign < 0)}c")
     if model.floor > -math.inf:

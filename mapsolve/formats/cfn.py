@@ -13,7 +13,7 @@ from functools import cache
 import numpy as np
 
 from mapsolve.formats.costs import SparseTable, affordable_decimals, cost_model, largest_total
-from mapsolve.formats.files import PathLike, padded, read_bytes, scan
+from mapsolve.formats.files import PathLike, padded, read_bytes, require_decoded, scan
 from mapsolve.formats.output import create_text
 from mapsolve.formats.text import lines, names_as_text, pieces, with_constant_as_factor
 from mapsolve.kernels.io.cost_files import bracketed, read_tuples, stays_sparse
@@ -126,10 +126,10 @@ class _Reader:
     def read_variable(self) -> None:
         first = self.scanner.peek()
         is_named = first != "[" and not first.removeprefix("-").isdecimal()
-        name: Hashable = _name(self.word("a variable")) if is_named else len(self.variables)
+        name: Hashable = _name(require_decoded(self.word("a variable"))) if is_named else len(self.variables)
         states: int | tuple[str, ...]
         if (word := self.scanner.peek()) == "[":
-            states = tuple(map(_name, bracketed(self.scanner, f"a state of {name!r}")))
+            states = tuple(map(_name, map(require_decoded, bracketed(self.scanner, f"a state of {name!r}"))))
         elif word.startswith("-") and word[1:].isdecimal():
             raise InputError(f"{name!r} is an interval variable, which is not supported; give it a positive size")
         else:

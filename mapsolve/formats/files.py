@@ -89,6 +89,13 @@ def read_bytes(path: PathLike) -> bytes:
     return read_padded(path)[:-PADDING].tobytes()
 
 
+def require_decoded(name: str) -> str:
+    """A name must not have lost a letter in decoding, as a comment may."""
+    if "\ufffd" in name:
+        raise InputError(f"the name {name!r} is not UTF-8; save the file in that encoding")
+    return name
+
+
 def padded(*parts: bytes) -> Bytes:
     return np.concatenate([np.frombuffer(part, np.uint8) for part in (*parts, bytes(PADDING))])
 

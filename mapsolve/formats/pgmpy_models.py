@@ -1,4 +1,4 @@
-"""pgmpy's models, and the files that it reads: BIF, XMLBIF, NET and XDSL."""
+"""pgmpy's models."""
 
 from __future__ import annotations
 
@@ -6,13 +6,11 @@ import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from io import BytesIO
 from typing import Any
 
 import numpy as np
 
 from mapsolve.formats.conditionals import is_bayesian
-from mapsolve.formats.files import PathLike, read_bytes, shown_name
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.networks import BayesianNetwork, MarkovRandomField
 from mapsolve.support.errors import InputError
@@ -94,23 +92,3 @@ def to_pgmpy(model: FactorGraph) -> Any:
             result.add_edges_from([(one, other) for index, one in enumerate(names) for other in names[:index]])
             result.add_factors(discrete.DiscreteFactor(names, table.shape, table, states))
     return result
-
-
-def read_network(path: PathLike, kind: str) -> FactorGraph:
-    """`kind` is how pgmpy's reader begins, such as BIF."""
-    data = read_bytes(path)
-    with _quiet():
-        reader = getattr(import_extra("pgmpy.readwrite", "pgmpy", f"reading {kind} files"), f"{kind}Reader")
-        try:
-            if kind in ("XMLBIF", "XDSL"):  # XML names its own encoding.
-                network = reader(BytesIO(data)).get_model()
-            else:
-                network = reader(string="\n".join(data.decode("utf-8-sig").splitlines()) + "\n").get_model()
-            if not network.nodes:
-                raise InputError("it found no variables")
-            return from_pgmpy(network)
-        except MemoryError:
-            raise
-        except Exception as error:  # pgmpy's readers have no errors of their own.
-            cause = str(error) if isinstance(error, ValueError | SyntaxError) else repr(error)
-            raise InputError(f"{shown_name(path)}: pgmpy cannot read this as {kind}: {cause}") from None

@@ -1,13 +1,16 @@
 """Arrays as text, without a Python step per factor."""
 
+import math
+import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 
 import numpy as np
 import orjson
 from numpy.typing import NDArray
 
+from mapsolve.formats.files import PathLike
 from mapsolve.kernels.io.writing import json_as_lines
 from mapsolve.model.flat import FlatModel
 from mapsolve.model.variables import Variables
@@ -15,6 +18,9 @@ from mapsolve.support.arrays import Floats, Ints, gather_runs, starts_of
 from mapsolve.support.errors import InputError
 
 _PIECE_ENTRIES = 1 << 15  # Few enough for the arrays and the text of a piece to stay in the processor's cache.
+_LARGEST_EXPONENT = 1e15
+_LARGEST_PLAIN_LOG = 660  # Entries further from 1 may not fit in a float.
+_POWERS_OF_TEN = np.array([float(10**power) for power in range(23)])
 
 
 def lines(numbers: NDArray[np.number], ends: Ints | None = None) -> bytes:
@@ -29,6 +35,35 @@ def lines(numbers: NDArray[np.number], ends: Ints | None = None) -> bytes:
 def counted_lines(starts: Ints, items: Ints | Floats) -> bytes:
     """A line per run: its length, then its items."""
     return lines(np.insert(items, starts[:-1], np.diff(starts)), starts[1:] + np.arange(1, len(starts)))
+
+
+def require_probabilities(model: FlatModel, path: PathLike) -> None:
+    """Refuse log values that `as_probabilities` cannot spell."""
+    if np.maximum(-model.ranges.least, model.ranges.greatest).max(initial=0) > _LARGEST_EXPONENT:
+        raise InputError(f"{os.fspath(path)}: log values beyond {_LARGEST_EXPONENT:g} need the .LG format")
+
+
+def as_probabilities(logs: Floats, spell: Callable[[Floats], bytes]) -> bytes:
+    """What `spell` makes of the exponentials, even of those that no float holds."""
+    is_extreme = (np.abs(logs) > _LARGEST_PLAIN_LOG) & (logs > -np.inf)
+    if not is_extreme.any():
+        return spell(_exponentials(logs))
+    text = spell(_exponentials(np.where(is_extreme, np.nan, logs)))
+    return text.replace(b"null", b"%re%d") % _mantissas_and_exponents(logs[is_extreme])
+
+
+def _exponentials(logs: Floats) -> Floats:
+    """An entry that was typed with up to 12 digits gets them back, without the noise of log and exp."""
+    places = np.fmin(12 - logs / math.log(10), 22).clip(0).astype(np.int64)
+    numbers, scale = np.exp(logs), _POWERS_OF_TEN[places]
+    short = np.rint(numbers * scale) / scale
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.where(np.abs(np.log(short) - logs) <= 2.0**-52 * np.abs(logs), short, numbers)
+
+
+def _mantissas_and_exponents(logs: Floats) -> tuple[float, ...]:
+    exponents = np.floor(logs / math.log(10))
+    return tuple(np.column_stack([np.exp(logs - exponents * math.log(10)), exponents]).ravel().tolist())
 
 
 def with_constant_as_factor(model: FlatModel) -> FlatModel:
@@ -47,6 +82,11 @@ def pieces(model: FlatModel) -> Iterator[tuple[Ints, Ints, Floats]]:
         yield np.arange(first, last), table_start, model.values[entries]
 
 
+def require_distinct(names: list[str]) -> None:
+    if len(set(names)) < len(names):
+        raise InputError(f"two names are both written as {Counter(names).most_common(1)[0][0]!r}")
+
+
 def names_as_text(variables: Variables) -> tuple[list[str], dict[int, list[str]], list[str]]:
     """The variables' names, the state names of those that have any, and a note if some were not text."""
     named = {index: variables.state_names(index) for index in range(len(variables))}
@@ -54,7 +94,6 @@ def names_as_text(variables: Variables) -> tuple[list[str], dict[int, list[str]]
     groups = [variables.names() if variables.are_named else [], *states.values()]
     texts = [[str(name) for name in group] for group in groups]
     for group in texts:
-        if len(set(group)) < len(group):
-            raise InputError(f"two names are both written as {Counter(group).most_common(1)[0][0]!r}")
+        require_distinct(group)
     changed = any(not isinstance(name, str) for group in groups for name in group)
     return texts[0], dict(zip(states, texts[1:], strict=True)), ["names become text"] * changed

@@ -1,7 +1,6 @@
 """The UAI model format."""
 
-import math
-import os
+from functools import partial
 
 import numpy as np
 
@@ -12,12 +11,8 @@ from mapsolve.kernels.io.scanner import LOG_OF_ZERO
 from mapsolve.model.flat import FlatModel
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.limits import MOST_STATES
-from mapsolve.support.arrays import Floats, starts_of
+from mapsolve.support.arrays import starts_of
 from mapsolve.support.errors import InputError
-
-_LARGEST_EXPONENT = 1e15
-_LARGEST_PLAIN_LOG = 660  # Entries further from 1 may not fit in a float.
-_POWERS_OF_TEN = np.array([float(10**power) for power in range(23)])
 
 
 def read_uai(path: PathLike, *, log: bool) -> FactorGraph:
@@ -42,12 +37,18 @@ def read_uai(path: PathLike, *, log: bool) -> FactorGraph:
 
 
 def write_uai(model: FactorGraph, path: PathLike, *, log: bool) -> list[str]:
-    from mapsolve.formats.text import counted_lines, lines, pieces, with_constant_as_factor
+    from mapsolve.formats.text import (
+        as_probabilities,
+        counted_lines,
+        lines,
+        pieces,
+        require_probabilities,
+        with_constant_as_factor,
+    )
 
     flat = with_constant_as_factor(model.flat)
-    largest = np.maximum(-flat.ranges.least, flat.ranges.greatest).max(initial=0)
-    if not log and largest > _LARGEST_EXPONENT:
-        raise InputError(f"{os.fspath(path)}: log values beyond {_LARGEST_EXPONENT:g} need the .LG format")
+    if not log:
+        require_probabilities(flat, path)
     bayes = not log and is_bayesian(flat)  # toulbar2 would take the logs of a BAYES file for probabilities.
     with create(path) as file:
         file.write(b"%b\n%d\n" % (b"BAYES" if bayes else b"MARKOV", flat.variable_count))
@@ -56,25 +57,7 @@ def write_uai(model: FactorGraph, path: PathLike, *, log: bool) -> list[str]:
         for _, starts, values in pieces(flat):
             if log:
                 file.write(counted_lines(starts, values).replace(b"null", LOG_OF_ZERO.encode()))
-            elif largest <= _LARGEST_PLAIN_LOG:
-                file.write(counted_lines(starts, _exponentials(values)))
             else:
-                is_extreme = np.isfinite(values) & (np.abs(values) > _LARGEST_PLAIN_LOG)
-                text = counted_lines(starts, _exponentials(np.where(is_extreme, np.nan, values)))
-                file.write(text.replace(b"null", b"%re%d") % _mantissas_and_exponents(values[is_extreme]))
+                file.write(as_probabilities(values, partial(counted_lines, starts)))
     note = "rows do not quite sum to one, so toulbar2 will change their last entries; it reads .LG as it stands"
     return [note] * (bayes and has_inexact_rows(flat))
-
-
-def _exponentials(logs: Floats) -> Floats:
-    """An entry that was typed with up to 12 digits gets them back, without the noise of log and exp."""
-    places = np.fmin(12 - logs / math.log(10), 22).clip(0).astype(np.int64)
-    numbers, scale = np.exp(logs), _POWERS_OF_TEN[places]
-    short = np.rint(numbers * scale) / scale
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return np.where(np.abs(np.log(short) - logs) <= 2.0**-52 * np.abs(logs), short, numbers)
-
-
-def _mantissas_and_exponents(logs: Floats) -> tuple[float, ...]:
-    exponents = np.floor(logs / math.log(10))
-    return tuple(np.column_stack([np.exp(logs - exponents * math.log(10)), exponents]).ravel().tolist())

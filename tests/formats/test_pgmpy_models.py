@@ -1,4 +1,3 @@
-import gzip
 import itertools
 import sys
 
@@ -29,21 +28,6 @@ def assert_same_values(model, other):
         assert other.log_value(assignment) == pytest.approx(model.log_value(assignment))
 
 
-@pytest.mark.parametrize("kind", ["BIF", "XMLBIF", "NET", "XDSL"])
-def test_files_keep_names_and_values(network, tmp_path, kind):
-    path = tmp_path / f"network.{kind}"
-    getattr(pytest.importorskip("pgmpy.readwrite"), f"{kind}Writer")(mapsolve.to_pgmpy(network)).write(str(path))
-    windows = tmp_path / f"windows.{kind}.gz"
-    windows.write_bytes(gzip.compress(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n")))
-    for file in path, windows:
-        model = mapsolve.read(file)
-        assert isinstance(model, mapsolve.BayesianNetwork)
-        assert_same_values(network, model)
-    path.write_text("nonsense")
-    with pytest.raises(mapsolve.InputError, match=f"network.{kind}: pgmpy cannot read"):
-        mapsolve.read(path)
-
-
 def test_pgmpy_sees_the_same_probabilities(network):
     pytest.importorskip("pgmpy")
     theirs = mapsolve.to_pgmpy(network)
@@ -61,8 +45,7 @@ def test_markov_networks_and_factor_graphs_go_both_ways():
     assert_same_values(model, mapsolve.from_pgmpy(graph))
 
 
-def test_a_missing_extra_names_the_install_command(tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "pgmpy.readwrite", None)
-    (tmp_path / "x.bif").touch()
+def test_a_missing_extra_names_the_install_command(network, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pgmpy.models", None)
     with pytest.raises(mapsolve.MapsolveError, match=r'pip install "\.\[pgmpy\]"'):
-        mapsolve.read(tmp_path / "x.bif")
+        mapsolve.to_pgmpy(network)

@@ -189,7 +189,7 @@ class Scanner(Kernel):
     def unexpected(self, what: str) -> ScanError:
         self.at = self.token_start
         found = self.word()
-        if "\0" in found:
+        if b"\0" in self.text[self.token_start : min(self.at + 8, self.end)]:
             return self.error(f"expected {what}, found binary data: is the file UTF-16, or compressed?")
         if found:
             return self.error(f"expected {what}, found {found[:40]!r}")
@@ -236,11 +236,11 @@ class Scanner(Kernel):
             raise self.error(f"{what} is {number}, but the file is too short to hold that many")
         return number
 
-    def numbers(self, most: float, forbidden: tuple[str, ...]) -> Any:
-        """Up to `most` numbers, as far as the next token that is none. The `forbidden` words give -inf."""
+    def numbers(self, most: float, forbidden: tuple[str, ...], is_log: bint = True) -> Any:
+        """Up to `most` numbers, as log values, as far as the next token that is none. `forbidden` words give -inf."""
         array = np.empty(int(min(most, (self.end - self.at) // 2 + 1)))
         view = cython.declare(cython.double[::1], array)
-        count = self.read_entries(cython.address(view[0]), len(array), True, forbidden) if len(array) else 0
+        count = self.read_entries(cython.address(view[0]), len(array), is_log, forbidden) if len(array) else 0
         return array[:count]
 
     def sizes(self, count: i64, most: i64) -> Any:

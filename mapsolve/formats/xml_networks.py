@@ -1,0 +1,140 @@
+"""The two XML formats for Bayesian networks: XMLBIF, and GeNIe's XDSL."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Sequence
+from xml.etree.ElementTree import Element, ParseError, fromstring
+
+import numpy as np
+
+from mapsolve.formats.files import PathLike, read_bytes, shown_name
+from mapsolve.formats.nodes import Nodes, log_probabilities, unsupported
+from mapsolve.model.networks import BayesianNetwork
+from mapsolve.support.arrays import Floats
+from mapsolve.support.errors import InputError
+
+_PYAGRUM = re.compile(rb"<!-- This network was created by pyAgrum (\d{1,9})\.(\d{1,9})")
+_LAST_KNOWN_PYAGRUM = (3, 3)
+
+
+def _root(path: PathLike, data: bytes, tag: str) -> Element:
+    """The document, with its tags and its attributes' names in lower case and without namespaces."""
+    try:
+        root = fromstring(data)
+    except (ParseError, LookupError, ValueError) as error:  # The last two are for encodings.
+        raise InputError(f"{shown_name(path)}: cannot read this as XML: {error}") from None
+    for element in root.iter():
+        element.tag = element.tag.rpartition("}")[2].lower()
+        element.attrib = {name.lower(): value for name, value in element.items()}
+    if root.tag != tag:
+        raise InputError(f"{shown_name(path)}: expected the element <{tag}> at the top, found <{root.tag}>")
+    return root
+
+
+def _texts(element: Element, tag: str) -> list[str]:
+    return ["".join(child.itertext()).strip() for child in element.findall(tag)]
+
+
+def _text(element: Element, tag: str) -> str:
+    """That of all such elements, so that a repeated one is not passed over."""
+    return " ".join(_texts(element, tag))
+
+
+def read_xmlbif(path: PathLike) -> BayesianNetwork:
+    nodes, root = Nodes(path), _root(path, read_bytes(path), "bif")
+    if (count := len(root.findall("network"))) > 1:
+        raise InputError(f"{shown_name(path)}: the file holds {count} networks; give each a file of its own")
+    for variable in root.iter("variable"):
+        with nodes.at(name := _text(variable, "name")):
+            if (kind := variable.get("type", "nature").lower()) not in ("nature", "chance", "discrete"):
+                raise unsupported(kind)
+            if not (states := _texts(variable, "outcome")):
+                raise InputError("it has no <OUTCOME>, as version 0.3 of XMLBIF needs")
+            nodes.add(name, states)
+    for definition in *root.iter("definition"), *root.iter("probability"):
+        with nodes.at(child := _text(definition, "for")):
+            shape = nodes.shape(child, parents := _texts(definition, "given"))
+            logs = log_probabilities(_text(definition, "table"), math.prod(shape))
+            nodes.set_table(child, parents, logs.reshape(shape))
+    return nodes.network()
+
+
+def _conditional(node: Element, shape: list[int], pyagrum: tuple[int, ...]) -> Floats:
+    """The last parent changes fastest, but in the files of pyAgrum 1.9 to 3.3 the first one does."""
+    logs, parents = log_probabilities(_text(node, "probabilities"), math.prod(shape)), len(shape) - 1
+    if not pyagrum or parents < 2:
+        return logs.reshape(shape)
+    if pyagrum > _LAST_KNOWN_PYAGRUM:
+        raise InputError("the order in which this version of pyAgrum lists rows is unknown; save the network as BIF")
+    return logs.reshape(*reversed(shape[:-1]), -1).transpose(*reversed(range(parents)), parents)
+
+
+def _deterministic(node: Element, shape: list[int], nodes: Nodes) -> Floats:
+    child, results = nodes.variables.index(node.get("id", "")), _text(node, "resultingstates").split()
+    if len(results) != (count := math.prod(shape[:-1])):
+        raise InputError(f"expected {count:,} resulting states, found {len(results):,}")
+    logs = np.full((count, shape[-1]), -np.inf)
+    logs[range(count), [nodes.variables.state_index(child, state) for state in results]] = 0
+    return logs.reshape(shape)
+
+
+def _causes(node: Element, shape: list[int]) -> tuple[list[Floats], Floats]:
+    """Of a noisy-MAX node: per parent, the log distribution of its effect in each of its states; and the leak's.
+
+    The file lists each parent's states in the order that `strengths` gives.
+    """
+    *sizes, size = shape
+    rows = log_probabilities(_text(node, "parameters"), (sum(sizes) + 1) * size).reshape(-1, size)
+    strengths = _text(node, "strengths").split() or [str(state) for count in sizes for state in range(count)]
+    causes, start = [], 0
+    for count in sizes:
+        row_of = {state: row for row, state in enumerate(strengths[start : start + count], start)}
+        if len(strengths) != sum(sizes) or row_of.keys() != set(map(str, range(count))):
+            raise InputError("its strengths must list each state of each parent once, by its index")
+        causes.append(rows[[row_of[str(state)] for state in range(count)]])
+        start += count
+    return causes, rows[-1]
+
+
+def _noisy_max_table(causes: Sequence[Floats], leak: Floats) -> Floats:
+    """The child takes the strongest of its causes' independent effects, and its first state is the strongest."""
+
+    def weaker(logs: Floats) -> Floats:
+        """The log probability of the states after each one. Nothing is subtracted, so tiny ones keep their digits."""
+        after = np.full_like(logs, -np.inf)
+        after[..., :-1] = np.logaddexp.accumulate(logs[..., :0:-1], axis=-1)[..., ::-1]
+        return after
+
+    table = leak
+    for cause in causes:
+        table = table[..., None, :]
+        table = np.logaddexp(table + np.logaddexp(cause, weaker(cause)), weaker(table) + cause)
+    return table
+
+
+def read_xdsl(path: PathLike) -> BayesianNetwork:
+    data = read_bytes(path)
+    nodes, root = Nodes(path), _root(path, data, "smile")
+    pyagrum = tuple(map(int, found.groups())) if (found := _PYAGRUM.search(data)) else ()
+    listed = root.findall("nodes/*")
+    for node in *root.findall("dynamic/*"), *root.findall("nodes/*[@dynamic]"):
+        with nodes.at(node.get("id", "")):
+            raise InputError("the network is dynamic; unroll it in GeNIe, and save the result")
+    for node in listed:
+        with nodes.at(name := node.get("id", "")):
+            if node.tag not in ("cpt", "deterministic", "noisymax"):
+                raise unsupported({"equation": "continuous (equation)", "mau": "utility"}.get(node.tag, node.tag))
+            nodes.add(name, [state.get("id", "") for state in node.findall("state")])
+    for node in listed:
+        with nodes.at(child := node.get("id", "")):
+            shape = nodes.shape(child, parents := _text(node, "parents").split())
+            if node.tag == "cpt":
+                logs = _conditional(node, shape, pyagrum)
+            elif node.tag == "deterministic":
+                logs = _deterministic(node, shape, nodes)
+            else:
+                logs = _noisy_max_table(*_causes(node, shape))
+            nodes.set_table(child, parents, logs)
+    return nodes.network()
