@@ -105,6 +105,29 @@ def time_cost_files(folder):
         compare(name, lambda path=path: mapsolve.read(path), "toulbar2", with_toulbar2(path))
 
 
+def time_networks(folder):
+    """pgmpy's largest networks, in each format that it can write. Both sides build the model."""
+    if not importlib.util.find_spec("pgmpy"):
+        return
+    from pgmpy import readwrite
+
+    for name in "munin", "diabetes":
+        path, shipped = folder / f"{name}.bif", Path(readwrite.__file__).parents[1] / "utils/example_models"
+        path.write_bytes(gzip.decompress((shipped / f"{name}.bif.gz").read_bytes()))
+        network = mapsolve.to_pgmpy(mapsolve.read(path))
+        for kind in "BIF", "NET", "XMLBIF", "XDSL":
+            path, reader = path.with_suffix(f".{kind.lower()}"), getattr(readwrite, f"{kind}Reader")
+            if kind != "BIF":
+                with np.printoptions(threshold=sys.maxsize):  # Or its NET files have "..." for most numbers.
+                    getattr(readwrite, f"{kind}Writer")(network).write(str(path))
+            compare(
+                f"read {kind}, {name} ({size(path)})",
+                lambda path=path: mapsolve.read(path).flat,
+                "pgmpy",
+                lambda path=path, reader=reader: reader(str(path)).get_model(),
+            )
+
+
 def time_refusal(folder):
     path = folder / "huge.uai.gz"
     path.write_bytes(gzip.compress(bytes(1 << 24)) * 1000)
@@ -140,5 +163,5 @@ if __name__ == "__main__":
     for argument in map(Path, sys.argv[1:]):
         time_uai_reading(argument.stem, argument)
     with tempfile.TemporaryDirectory() as temporary:
-        for section in time_uai, time_cost_files, time_refusal, time_batches:
+        for section in time_uai, time_cost_files, time_networks, time_refusal, time_batches:
             section(Path(temporary))

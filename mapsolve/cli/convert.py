@@ -11,7 +11,7 @@ from mapsolve.formats.output import check_output
 _PROGRAMS = ("lp", "mps")
 _EXAMPLES = """\b
 Examples:
-  mapsolve convert alarm.bif alarm.cfn
+  mapsolve convert alarm.net alarm.bif
   mapsolve convert costs.wcsp costs.LG.xz
   mapsolve convert model.uai program.mps
 """

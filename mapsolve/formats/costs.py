@@ -106,6 +106,15 @@ def _without_hopeless_entries(model: FlatModel, floor: float) -> FlatModel:
     return model.with_values(model.values, model.constant)
 
 
+def limit_can_bind(model: FactorGraph) -> bool:
+    """False if every assignment without a forbidden entry is sure to beat the limit on the total."""
+    flat = model.flat
+    least = flat.constant + flat.ranges.least[flat.table_of].sum()
+    return model.floor > -math.inf and bool(
+        least - _ROUNDING * (largest_total(flat) + abs(flat.constant)) <= model.floor
+    )
+
+
 def largest_total(model: FlatModel) -> float:
     """A bound on the magnitude of any finite sum of one entry per factor."""
     least, greatest, _ = model.ranges

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from mapsolve.formats.conditionals import is_bayesian
+from mapsolve.formats.costs import limit_can_bind
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.networks import BayesianNetwork, MarkovRandomField
 from mapsolve.support.errors import InputError
@@ -72,6 +73,8 @@ def to_pgmpy(model: FactorGraph) -> Any:
     flat, variables = model.flat, model.variables
     if np.abs(flat.values[flat.values > -np.inf]).max(initial=0) > 708:
         raise InputError("pgmpy cannot hold entries beyond the range of floating-point numbers")
+    if limit_can_bind(model):
+        raise InputError("pgmpy cannot hold a limit on the total; set model.floor = -math.inf to do without it")
     is_network = isinstance(model, BayesianNetwork) or is_bayesian(flat)
     result = models.DiscreteBayesianNetwork() if is_network else models.DiscreteMarkovNetwork()
     result.add_nodes_from(variables.names())

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from mapsolve.formats.conditionals import first_transposed, has_inexact_rows, is_bayesian
+from mapsolve.formats.conditionals import has_inexact_rows, is_bayesian, transposed_factor
 from mapsolve.formats.files import PathLike, scan, shown_name
 from mapsolve.formats.output import create
 from mapsolve.kernels.io.scanner import LOG_OF_ZERO
@@ -27,7 +27,7 @@ def read_uai(path: PathLike, *, log: bool) -> FactorGraph:
         table_start = starts_of(lengths.astype(np.int64))
         flat = FlatModel(sizes, scope_start, scope_vars, np.arange(len(lengths)), table_start, values)
         model = FactorGraph.from_flat(flat)
-    if kind == "BAYES" and (factor := first_transposed(flat)) is not None:
+    if kind == "BAYES" and (factor := transposed_factor(flat)) is not None:
         raise InputError(
             f"{shown_name(path)}, factor {factor}: its rows sum to one only if the first variable of a scope changes "
             "fastest, as pgmpy writes them, but in UAI the last one does; save the network as BIF, or change BAYES to "

@@ -22,7 +22,7 @@ _LAST_KNOWN_PYAGRUM = (3, 3)
 def _root(path: PathLike, data: bytes, tag: str) -> Element:
     """The document, with its tags and its attributes' names in lower case and without namespaces."""
     try:
-        root = fromstring(data)
+        root = fromstring(data.lstrip())
     except (ParseError, LookupError, ValueError) as error:  # The last two are for encodings.
         raise InputError(f"{shown_name(path)}: cannot read this as XML: {error}") from None
     for element in root.iter():

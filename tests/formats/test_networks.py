@@ -64,6 +64,7 @@ def random_network(seed):
             "xml",
             XMLBIF.lower().replace("doctype", "DOCTYPE").replace("<!element bif ( network )*> <!attlist", "<!ATTLIST"),
         ),
+        ("xdsl", "\n " + XDSL),
         ("xmlbif", XMLBIF.replace("<BIF ", '<BIF xmlns="urn:bif" ')),
         ("xdsl", XDSL.replace("UTF-8", "UTF-16").encode("utf-16")),
     ],

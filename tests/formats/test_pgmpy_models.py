@@ -45,6 +45,15 @@ def test_markov_networks_and_factor_graphs_go_both_ways():
     assert_same_values(model, mapsolve.from_pgmpy(graph))
 
 
+def test_a_limit_that_can_bind_is_not_dropped(network):
+    pytest.importorskip("pgmpy")
+    network.floor = -100
+    assert_same_values(network, mapsolve.from_pgmpy(mapsolve.to_pgmpy(network)))
+    network.floor = -2
+    with pytest.raises(mapsolve.InputError, match="cannot hold a limit on the total"):
+        mapsolve.to_pgmpy(network)
+
+
 def test_a_missing_extra_names_the_install_command(network, monkeypatch):
     monkeypatch.setitem(sys.modules, "pgmpy.models", None)
     with pytest.raises(mapsolve.MapsolveError, match=r'pip install "\.\[pgmpy\]"'):

@@ -341,7 +341,8 @@ class Scanner(Kernel):
         """The next token as a whole number of at most `LARGEST`, or -1."""
         self.skip_blanks()
         number: i64 = 0
-        at = start = self.at + (self.text[self.at] == ord("+"))
+        start: i64 = self.at + 1 if self.text[self.at] == ord("+") else self.at
+        at = start
         while is_digit(self.text[at]):
             number = 10 * number + (self.text[at] - 48) if number < LARGEST // 10 else LARGEST
             at += 1
