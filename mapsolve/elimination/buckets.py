@@ -26,6 +26,8 @@ class Elimination:
     def __init__(
         self, plan: Plan, weights: Floats | None = None, *, keep: bool = False, bias: Floats | None = None
     ) -> None:
+        if not plan.model.is_plain:
+            raise TypeError("elimination takes plain tables only")
         self.plan = plan
         if not plan.buckets.run(np.zeros(len(plan.order)) if weights is None else weights, keep, bias):
             raise StoppedError

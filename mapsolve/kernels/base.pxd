@@ -26,7 +26,7 @@ cdef class Kernel:
     cdef double uniform(self) noexcept nogil
     cdef long long below(self, long long count) noexcept nogil
 
-cdef class ModelKernel(Kernel):
+cdef class ScopeKernel(Kernel):
     cdef object model
     cdef long long variable_count, factor_count, largest_size, largest_arity
     cdef long long *sizes
@@ -42,6 +42,10 @@ cdef class ModelKernel(Kernel):
     cdef long long *use_stride
     cdef void load_uses(self) except *
     cdef long long entry_index(self, long long factor, long long* states) noexcept nogil
+
+cdef class ModelKernel(ScopeKernel):
+    pass
+
 
 cdef class IntList:
     cdef long long* items

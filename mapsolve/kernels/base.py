@@ -123,8 +123,8 @@ class Kernel:
 
 
 @cclass
-class ModelKernel(Kernel):
-    """A kernel over a `FlatModel`, whose arrays it only reads."""
+class ScopeKernel(Kernel):
+    """A kernel over a `FlatModel`, whose arrays it only reads. Only subclasses know what `values` hold."""
 
     def __init__(self, model: Any, stop: Stop | None = None, seed: int = 0) -> None:
         Kernel.__init__(self, stop, seed)
@@ -160,6 +160,16 @@ class ModelKernel(Kernel):
             variable = self.scope_vars[slot]
             index = index * self.sizes[variable] + states[variable]
         return self.table_start[self.table_of[factor]] + index
+
+
+@cclass
+class ModelKernel(ScopeKernel):
+    """A kernel over a model of plain tables."""
+
+    def __init__(self, model: Any, stop: Stop | None = None, seed: int = 0) -> None:
+        if not model.is_plain:
+            raise TypeError(f"{type(self).__name__} takes plain tables only")
+        ScopeKernel.__init__(self, model, stop, seed)
 
 
 @cclass

@@ -10,7 +10,8 @@ from cython import cclass, cfunc, exceptval, final, inline, nogil
 from cython import longlong as i64
 from cython import p_longlong as p_i64
 from cython.cimports.libc.math import INFINITY, fabs, log, remainder
-from cython.cimports.mapsolve.kernels.base import AHEAD, Kernel, ModelKernel, prefetch
+from cython.cimports.mapsolve.kernels.base import AHEAD, Kernel, prefetch
+from cython.cimports.mapsolve.kernels.kinds.kind import Kind, KindKernel
 from cython.cimports.mapsolve.kernels.sums import Sum, add, value_of
 
 
@@ -29,19 +30,20 @@ def to_log_values(table: Any, is_log: cython.bint) -> int:
     return -1
 
 
-def table_ranges(table_start: Any, values: Any) -> tuple[Any, Any, bool]:
+def table_ranges(table_start: Any, values: Any, kinds: Any) -> tuple[Any, Any, bool]:
     """Each table's least and greatest finite entry (inf and -inf without one), and whether any entry is -inf."""
     kernel: Kernel = Kernel()
     count: i64 = len(table_start) - 1
     least, greatest = np.empty(count), np.empty(count)
     starts, entries = kernel.ints(table_start), kernel.floats(values)
     lows, highs = kernel.floats(least), kernel.floats(greatest)
+    skipped = cython.cast(p_i64, cython.NULL) if kinds is None else kernel.ints(kinds)
     has_zeros: cython.bint = False
     with nogil:
         for table in range(count):
             low: float = INFINITY
             high: float = -INFINITY
-            for index in range(starts[table], starts[table + 1]):
+            for index in range(starts[table], starts[table + (not (skipped and skipped[table]))]):
                 if entries[index] == -INFINITY:
                     has_zeros = True
                 else:
@@ -98,15 +100,17 @@ def count_shapes(model: Any) -> tuple[int, int, int, int, int]:
     return least_size, largest_size, least_arity, largest_arity, entries
 
 
-def sum_ranges(table_of: Any, least: Any, greatest: Any) -> tuple[float, float, float, float]:
+def sum_ranges(table_of: Any, weights: Any, least: Any, greatest: Any) -> tuple[float, float, float, float]:
     """The fields of `Totals`."""
     kernel: Kernel = Kernel()
     tables, lows, highs = kernel.ints(table_of), kernel.floats(least), kernel.floats(greatest)
+    scales = cython.cast(cython.p_double, cython.NULL) if weights is None else kernel.floats(weights)
     count: i64 = len(table_of)
     maxima = Sum(0.0, 0.0)
     spread = offsets = heights = 0.0
     for factor in range(count):
-        low, high = lows[tables[factor]], highs[tables[factor]]
+        scale = scales[factor] if scales else 1.0
+        low, high = scale * lows[tables[factor]], scale * highs[tables[factor]]
         add(cython.address(maxima), high)
         spread = max(spread, high - low)
         offsets += max(low, -high, 0.0)
@@ -169,7 +173,7 @@ def first_misfit(scope_array: Any, size_array: Any, shape: tuple[int, ...]) -> i
 
 
 def common_step(table_start: Any, values: Any, greatest: Any, least_step: float, noise: float) -> tuple[float, float]:
-    """A step, such that each finite entry lies whole steps below its table's greatest, and the worst deviation.
+    """A step, such that each finite entry lies whole steps from its table's greatest, and the worst deviation.
 
     The step is 0 if there is none of at least `least_step`. Deviations up to `noise` count as none.
     """
@@ -184,7 +188,7 @@ def common_step(table_start: Any, values: Any, greatest: Any, least_step: float,
             deviation = last = 0.0
             for table in range(count):
                 for index in range(starts[table], starts[table + 1]):
-                    drop: float = tops[table] - entries[index]
+                    drop: float = fabs(tops[table] - entries[index])
                     if 0 < drop < INFINITY and drop != last:
                         last = drop
                         step = near_divisor(drop, step, noise)
@@ -207,7 +211,7 @@ def near_divisor(first: float, second: float, noise: float) -> float:
 
 @final
 @cclass
-class Scopes(ModelKernel):
+class Scopes(KindKernel):
     def score(self, assignment: Any) -> float:
         """The constant plus the selected entries."""
         kernel: Kernel = Kernel()
@@ -215,6 +219,11 @@ class Scopes(ModelKernel):
         total = Sum(self.constant, 0.0)
         selected = cython.declare(cython.longlong[256])
         last_slot = self.scope_start[self.factor_count] - 1
+        if self.table_kinds or self.weights:
+            with nogil:
+                for factor in range(self.factor_count):
+                    add(cython.address(total), self.value_at(factor, states))
+            return value_of(total)
         with nogil:
             # Finding a batch of entries before adding them lets the processor wait for many scattered ones at once.
             for first in range(0, self.factor_count, 256):
@@ -237,8 +246,45 @@ class Scopes(ModelKernel):
         states, out = self.ints(assignment), self.floats(array)
         with nogil:
             for factor in range(self.factor_count):
-                out[factor] = self.values[self.entry_index(factor, states)]
+                out[factor] = self.value_at(factor, states)
         return array
+
+    def tabulate(self) -> Any:
+        """The first factor's value at each assignment of all variables, in C order."""
+        array = np.empty(self.model.sizes.prod())
+        out, states = self.floats(array), self.new_ints(self.variable_count)
+        count: i64 = len(array)
+        with nogil:
+            for entry in range(count):
+                out[entry] = self.value_at(0, states)
+                for variable in range(self.variable_count - 1, -1, -1):
+                    states[variable] = (states[variable] + 1) % self.sizes[variable]
+                    if states[variable]:
+                        break
+        return array
+
+    def span_kinds(self, least: Any, greatest: Any) -> bool:
+        """Write the ranges of the blocks that are no tables, and say whether any forbids something."""
+        lows, highs = self.floats(least), self.floats(greatest)
+        has_zeros: cython.bint = False
+        with nogil:
+            for factor in range(self.factor_count):
+                if self.handler(factor):
+                    span = cython.cast(Kind, self.handler(factor)).span(factor)
+                    lows[self.table_of[factor]], highs[self.table_of[factor]] = span.least, span.greatest
+                    has_zeros |= span.has_zeros
+        return has_zeros
+
+    def mark_values(self, mask: Any) -> bool:
+        """`Kind.mark_values`, for all blocks that are no tables."""
+        marks = self.flags(mask.view(np.uint8))
+        whole: cython.bint = True
+        with nogil:
+            for factor in range(self.factor_count):
+                if self.handler(factor):
+                    own = marks + self.table_start[self.table_of[factor]]
+                    whole &= cython.cast(Kind, self.handler(factor)).mark_values(factor, own)
+        return whole
 
     def uses(self) -> tuple[Any, Any, Any]:
         slot_count = self.scope_start[self.factor_count]

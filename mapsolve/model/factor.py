@@ -5,21 +5,24 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mapsolve.kernels.tables import to_log_values
+from mapsolve.model.flat import FlatModel
 from mapsolve.model.limits import MemoryLimit
 from mapsolve.model.variables import Assignment, Variables
 from mapsolve.support.arrays import Floats
-from mapsolve.support.display import printable
+from mapsolve.support.display import PREVIEW, listing, printable
 from mapsolve.support.errors import InputError
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 _MOST_ROWS_SHOWN = 64
+KIND_NAMES = "table", "clause", "sparse table", "linear constraint", "all-different", "automaton", "noisy-MAX"
 
 
 def log_table(table: ArrayLike, log: bool, owner: object) -> Floats:
@@ -148,3 +151,28 @@ class Factor:
     def __str__(self) -> str:
         hidden = self.log_table.size - _MOST_ROWS_SHOWN
         return "\n".join(self.rows(_MOST_ROWS_SHOWN) + [f"... and {hidden:,} more"] * (hidden > 0))
+
+
+class StructuredFactor(Factor):
+    """A clause, a constraint or the like, whose `kind` says which. Its table is written out only if it is asked for."""
+
+    def __init__(self, variables: Variables, alone: FlatModel) -> None:
+        self.scope, self._variables, self._alone = tuple(variables.names()), variables, alone
+        self.kind = KIND_NAMES[alone.factor_kinds[0]]
+
+    @cached_property
+    def log_table(self) -> Floats:  # type: ignore[override]
+        needed = 8 * min(1e300, math.prod(self._alone.sizes[:2000].tolist()))
+        MemoryLimit().require(needed, f"the table of this {self.kind}", "read single entries with factor[assignment]")
+        table = self._alone.table(0)
+        table.flags.writeable = False
+        return table
+
+    def __getitem__(self, assignment: Assignment) -> float:
+        own = {name: assignment[name] for name in self.scope if name in assignment}
+        return math.exp(self._alone.score(self._variables.encode(own)))
+
+    def __repr__(self) -> str:
+        return printable(f"<{self.kind} on [{listing(map(repr, self.scope), len(self.scope), PREVIEW)}]>")
+
+    __str__ = __repr__

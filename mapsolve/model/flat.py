@@ -8,16 +8,31 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mapsolve.kernels.kinds.kind import NAMES
 from mapsolve.kernels.tables import Scopes, count_shapes, fewest_decimals, index_blocks, sum_ranges, table_ranges
-from mapsolve.support.arrays import Floats, Ints, gather_runs, starts_of
+from mapsolve.support.arrays import Floats, Ints, Mask, gather_runs, starts_of
+
+TABLE, NOGOOD, SPARSE, LINEAR, ALL_DIFFERENT, AUTOMATON, NOISY_MAX = range(len(NAMES))
+_FIELDS = "sizes", "scope_start", "scope_vars", "table_of", "table_start", "values", "constant", "kinds", "weights"
 
 
 def _end_to_end(arrays: Sequence[np.ndarray[Any, Any]], dtype: type) -> Any:
     return arrays[0].reshape(-1) if len(arrays) == 1 else np.concatenate([np.empty(0, dtype), *arrays], axis=None)
 
 
+def _with_defaults(arrays: Sequence[Any], lengths: Sequence[int], default: float) -> Any:
+    """The arrays end to end, with the default in place of those that are None; None if all are."""
+    if all(array is None for array in arrays):
+        return None
+    pairs = zip(arrays, lengths, strict=True)
+    return np.concatenate([np.full(length, default) if array is None else array for array, length in pairs])
+
+
 class Ranges(NamedTuple):
-    """Each table's least and greatest finite entry, and whether any entry of any table is forbidden."""
+    """Each table's least and greatest finite entry, and whether any entry of any table is forbidden.
+
+    Weights are left out. For other kinds these are bounds, and they may have no forbidden assignment after all.
+    """
 
     least: Floats
     greatest: Floats
@@ -44,12 +59,26 @@ class Totals(NamedTuple):
     heights: float
 
 
+class Block(NamedTuple):
+    """Like factors: a scope per row, and `values` with one row for all of them, one for each, or those that
+    `table_of` picks."""
+
+    scopes: Ints
+    values: Floats
+    kind: int = TABLE
+    weights: Floats | None = None
+    table_of: Ints | None = None
+
+
 class FlatModel:
-    """Variables are indices, and an assignment's value is `constant` plus one entry of each factor's table.
+    """Variables are indices, and an assignment's value is `constant` plus the value of each factor.
 
     Factor `f` has the variables `scope_vars[scope_start[f]:scope_start[f + 1]]` and the table `t = table_of[f]`,
     whose log values lie at `values[table_start[t]:table_start[t + 1]]` in C order. Factors of one shape may share a
     table. Kernels trust all this, so whoever builds a model checks it, and nobody changes it afterwards.
+
+    A model `is_plain` if it has neither of these: `weights`, one above 0 per factor, multiply the tables' entries; and
+    where `kinds[t]` is not TABLE, that "table" is a block of parameters, which `kernels/kinds/` describes.
     """
 
     def __init__(
@@ -61,6 +90,8 @@ class FlatModel:
         table_start: Ints,
         values: Floats,
         constant: float = 0.0,
+        kinds: Ints | None = None,
+        weights: Floats | None = None,
     ) -> None:
         self.sizes = sizes
         self.scope_start = scope_start
@@ -69,16 +100,21 @@ class FlatModel:
         self.table_start = table_start
         self.values = values
         self.constant = constant
+        self.kinds = kinds if kinds is not None and kinds.any() else None
+        self.weights = weights if weights is not None and (weights != 1).any() else None
+        self.is_plain = self.kinds is None and self.weights is None
         self.state_start = starts_of(sizes)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return FlatModel, (self.sizes, *self._factor_arrays(), self.constant)
+        return FlatModel, tuple(getattr(self, name) for name in _FIELDS)
 
-    def _factor_arrays(self) -> tuple[Ints, Ints, Ints, Ints, Floats]:
-        return self.scope_start, self.scope_vars, self.table_of, self.table_start, self.values
+    def replace(self, **changes: Any) -> FlatModel:
+        return FlatModel(**{name: getattr(self, name) for name in _FIELDS} | changes)
 
     @classmethod
-    def of_tables(cls, sizes: Ints, scopes: Sequence[Sequence[int]], tables: Sequence[Floats]) -> FlatModel:
+    def of_tables(
+        cls, sizes: Ints, scopes: Sequence[Sequence[int]], tables: Sequence[Floats], kinds: Ints | None = None
+    ) -> FlatModel:
         return cls(
             sizes,
             starts_of(np.array([len(scope) for scope in scopes], np.int64)),
@@ -86,24 +122,28 @@ class FlatModel:
             np.arange(len(scopes)),
             starts_of(np.array([table.size for table in tables], np.int64)),
             np.concatenate([np.empty(0), *tables], axis=None),
+            kinds=kinds,
         )
 
     @classmethod
-    def of_blocks(cls, sizes: Ints, scopes: Sequence[Ints], tables: Sequence[Floats]) -> FlatModel:
-        """Each block has a scope per row, and one table for all or, along a further first axis, one for each."""
-        shapes: list[int] = []
-        for rows, values in zip(scopes, tables, strict=True):
-            table_count = 1 if values.ndim == rows.shape[1] else len(values)
-            shapes += *rows.shape, table_count, values.size // table_count
-        scope_start, table_of, table_start = index_blocks(np.array(shapes, np.int64).reshape(-1, 4))
-        return cls(sizes, scope_start, _end_to_end(scopes, np.int64), table_of, table_start, _end_to_end(tables, float))
+    def of_blocks(cls, sizes: Ints, blocks: Sequence[Block]) -> FlatModel:
+        scopes, tables, block_kinds, block_weights, picks = zip(*blocks, strict=True) if blocks else [()] * 5
+        shapes = np.array([rows.shape + values.shape for rows, values in zip(scopes, tables, strict=True)], np.int64)
+        scope_start, table_of, table_start = index_blocks(shapes.reshape(-1, 4))
+        for index in [index for index, picked in enumerate(picks) if picked is not None]:
+            first = shapes[:index, 0].sum()
+            table_of[first : first + len(picks[index])] = table_of[first] + picks[index]
+        kinds = np.repeat(block_kinds, shapes[:, 2]) if any(block_kinds) else None
+        weights = _with_defaults(block_weights, list(map(len, scopes)), 1.0)
+        scope_vars, values = _end_to_end(scopes, np.int64), _end_to_end(tables, float)
+        return cls(sizes, scope_start, scope_vars, table_of, table_start, values, 0.0, kinds, weights)
 
     @classmethod
     def joined(cls, sizes: Ints, parts: Sequence[FlatModel]) -> FlatModel:
         """All factors of several models, whose variables are among those of `sizes`."""
         constant = sum(part.constant for part in parts)
         if len(parts) == 1:
-            return cls(sizes, *parts[0]._factor_arrays(), constant)
+            return parts[0].replace(sizes=sizes)
 
         def chained(arrays: list[Ints], ends: list[int], first: int) -> Ints:
             """The arrays in one, each raised by the ends before it, after `first` zeros."""
@@ -114,14 +154,17 @@ class FlatModel:
                 first, offset = first + len(array), offset + end
             return result
 
+        table_counts = [len(part.table_start) - 1 for part in parts]
         return cls(
             sizes,
             chained([part.scope_start[1:] for part in parts], [len(part.scope_vars) for part in parts], 1),
             np.concatenate([sizes[:0], *(part.scope_vars for part in parts)]),
-            chained([part.table_of for part in parts], [len(part.table_start) - 1 for part in parts], 0),
+            chained([part.table_of for part in parts], table_counts, 0),
             chained([part.table_start[1:] for part in parts], [len(part.values) for part in parts], 1),
             np.concatenate([np.empty(0), *(part.values for part in parts)]),
             constant,
+            _with_defaults([part.kinds for part in parts], table_counts, TABLE),
+            _with_defaults([part.weights for part in parts], [part.factor_count for part in parts], 1.0),
         )
 
     @property
@@ -145,18 +188,60 @@ class FlatModel:
         return self.counts.entries
 
     @cached_property
+    def factor_kinds(self) -> Ints:
+        return np.zeros(self.factor_count, np.int64) if self.kinds is None else self.kinds[self.table_of]
+
+    @cached_property
+    def kind_codes(self) -> list[int]:
+        """The kinds that are there, besides tables."""
+        return [] if self.kinds is None else (1 + np.flatnonzero(np.bincount(self.kinds)[1:])).tolist()
+
+    @cached_property
+    def most_scope_states(self) -> int:
+        """The most states that the variables of one scope have together."""
+        return int(np.diff(starts_of(self.sizes[self.scope_vars])[self.scope_start]).max(initial=0))
+
+    @cached_property
+    def longest_block(self) -> int:
+        return int(np.diff(self.table_start).max(initial=0))
+
+    def _table_entries(self) -> Mask:
+        """Which of `values` lie in tables."""
+        assert self.kinds is not None
+        return np.repeat(self.kinds == TABLE, np.diff(self.table_start))
+
+    @cached_property
     def ranges(self) -> Ranges:
-        return Ranges(*table_ranges(self.table_start, self.values))
+        least, greatest, has_zeros = table_ranges(self.table_start, self.values, self.kinds)
+        return Ranges(
+            least, greatest, (self.kinds is not None and Scopes(self).span_kinds(least, greatest)) | has_zeros
+        )
+
+    def per_factor(self, figures: Floats) -> Floats:
+        """A figure per table, such as its greatest entry, as one per factor with its weight applied."""
+        return figures[self.table_of] if self.weights is None else figures[self.table_of] * self.weights
 
     @cached_property
     def totals(self) -> Totals:
-        return Totals(*sum_ranges(self.table_of, *self.ranges[:2]))
+        return Totals(*sum_ranges(self.table_of, self.weights, *self.ranges[:2]))
+
+    @cached_property
+    def amounts(self) -> Floats | None:
+        """`values`, with 0 for each parameter that is no log value. None unless, weights aside, every factor's values
+        are sums of whole multiples of its amounts."""
+        if self.kinds is None:
+            return self.values
+        marks = self._table_entries()
+        return np.where(marks, self.values, 0) if Scopes(self).mark_values(marks) else None
 
     @cached_property
     def decimals(self) -> int | None:
-        """The fewest decimal places that spell every value, if few do."""
-        places = fewest_decimals(self.values), fewest_decimals(np.array([self.constant], float))
-        return None if places[0] is None or places[1] is None else max(places[0], places[1])
+        """The fewest decimal places that spell every factor's values, if few do."""
+        if self.amounts is None or (places := fewest_decimals(self.amounts)) is None:
+            return None
+        more = 0 if self.weights is None else fewest_decimals(self.weights)
+        own = fewest_decimals(np.array([self.constant], float))
+        return None if more is None or own is None or places + more > 22 else int(max(places + more, own))
 
     @property
     def ceiling(self) -> float:
@@ -177,7 +262,22 @@ class FlatModel:
         return self.values[self.table_start[table] : self.table_start[table + 1]]
 
     def table(self, factor: int) -> Floats:
-        return self.entries(factor).reshape(self.sizes[self.scope(factor)])
+        """With its weight applied. For a factor with structure, the caller must know that this fits in memory."""
+        shape = self.sizes[self.scope(factor)]
+        if self.kinds is not None and self.kinds[self.table_of[factor]]:
+            return np.reshape(Scopes(self.alone(factor)).tabulate(), shape)
+        return (
+            self.entries(factor).reshape(shape) * self.weights[factor]
+            if self.weights is not None
+            else self.entries(factor).reshape(shape)
+        )
+
+    def alone(self, factor: int) -> FlatModel:
+        """One factor, over its own scope."""
+        scope, table = self.scope(factor), self.table_of[factor]
+        model = FlatModel.of_tables(self.sizes[scope], [range(len(scope))], [self.entries(factor)])
+        kinds = None if self.kinds is None else self.kinds[table : table + 1]
+        return model.replace(kinds=kinds, weights=None if self.weights is None else self.weights[factor : factor + 1])
 
     def score(self, states: Ints) -> float:
         return float(Scopes(self).score(states))
@@ -202,7 +302,7 @@ class FlatModel:
         return np.array([scopes.score(states) for states in rows], float)
 
     def with_values(self, values: Floats, constant: float) -> FlatModel:
-        return FlatModel(self.sizes, *self._factor_arrays()[:-1], values, constant)
+        return self.replace(values=values, constant=constant)
 
     def select(self, factors: Ints) -> FlatModel:
         """These factors alone, over the same variables, without the constant."""
@@ -212,11 +312,13 @@ class FlatModel:
         lengths = self.table_start[1:] - self.table_start[:-1]
         table_of = used.cumsum()[self.table_of[factors]] - 1
         values = self.values[np.repeat(used, lengths)]
-        return FlatModel(self.sizes, scope_start, self.scope_vars[slots], table_of, starts_of(lengths[used]), values)
+        kinds = None if self.kinds is None else self.kinds[used]
+        weights = None if self.weights is None else self.weights[factors]
+        arrays = scope_start, self.scope_vars[slots], table_of, starts_of(lengths[used]), values
+        return FlatModel(self.sizes, *arrays, 0.0, kinds, weights)
 
     def over(self, variables: Ints) -> FlatModel:
         """The same factors over `variables`, renumbered from 0; they must include every variable of a scope."""
         new_index = np.empty(self.variable_count, np.int64)
         new_index[variables] = np.arange(len(variables))
-        tables = self._factor_arrays()[2:]
-        return FlatModel(self.sizes[variables], self.scope_start, new_index[self.scope_vars], *tables, self.constant)
+        return self.replace(sizes=self.sizes[variables], scope_vars=new_index[self.scope_vars])

@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mapsolve.kernels.tables import to_log_values
-from mapsolve.model.factor import Factor, log_table, name_list
-from mapsolve.model.flat import FlatModel
+from mapsolve.model.factor import Factor, StructuredFactor, log_table, name_list
+from mapsolve.model.flat import Block, FlatModel
 from mapsolve.model.precision import Precision, Total
 from mapsolve.model.variables import Assignment, States, Variables
 from mapsolve.support.arrays import Floats, Ints
 from mapsolve.support.display import PREVIEW, html_table, listing
-from mapsolve.support.errors import InputError
+from mapsolve.support.errors import InputError, MapsolveError
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -32,16 +31,16 @@ class FactorGraph:
         self.variables = Variables()
         self.floor = -math.inf
         self.objective_sign: int | None = None
-        # Factors in order: those that are packed, if any, then the blocks of scopes and tables added since. One tuple,
+        # Factors in order: those that are packed, if any, then the blocks added since. One tuple,
         # so that threads that only read the model can pack it at the same time.
-        self._factors: tuple[FlatModel | None, list[Ints], list[Floats]] = (None, [], [])
+        self._factors: tuple[FlatModel | None, list[Block]] = (None, [])
 
     @classmethod
     def from_flat(cls, flat: FlatModel) -> FactorGraph:
         """A model with default names around arrays that are already checked."""
         model = cls()
         model.variables.add_sizes(flat.sizes)
-        model._factors = (flat, [], [])
+        model._factors = (flat, [])
         return model
 
     def __repr__(self) -> str:
@@ -77,8 +76,7 @@ class FactorGraph:
         if values.shape != (shape := tuple(map(self.variables.size, variables))):
             raise InputError(f"{owner}: the table has shape {values.shape}, but the scope needs {shape}")
         self._admit(variables, values)
-        self._factors[1].append(np.array([variables], np.int64))
-        self._factors[2].append(values)
+        self._factors[1].append(Block(np.array([variables], np.int64), values.reshape(1, -1)))
 
     def add_factors(
         self, scopes: ArrayLike, tables: ArrayLike, *, log: bool = False, weights: ArrayLike | None = None
@@ -102,32 +100,113 @@ class FactorGraph:
             raise InputError(f"add_factors: {count} scopes of {arity} variables do not fit tables of {values.shape}")
         shape = values.shape[not shared :]
         self.variables.check_scopes(variables, shape, "add_factors")
+        block = Block(variables, values.reshape(-1, math.prod(shape)))
         if weights is not None:
-            values = _weighted(values.reshape(-1, *shape), count, weights)
-        self._admit_block(variables, values)
-        self._factors[1].append(variables)
-        self._factors[2].append(values)
+            block = _weighted(block, weights)
+        self._admit_block(block)
+        self._factors[1].append(block)
+
+    def add_clause(self, literals: Mapping[Any, Any], *, penalty: float | None = None) -> None:
+        """At least one of these variables has its state, or one from its list of states.
+
+        Here and below a violation is forbidden; or, with a `penalty`, each unit of it loses that much log value.
+        """
+        self._add_structured("clause", literals, penalty)
+
+    def add_linear(
+        self,
+        terms: Mapping[Any, Any],
+        *,
+        at_least: float | None = None,
+        at_most: float | None = None,
+        penalty: float | None = None,
+    ) -> None:
+        """Limit a sum. Each variable has a list with a weight per state, or a mapping from some states to weights."""
+        self._add_structured("linear", terms, at_least, at_most, penalty)
+
+    def add_count(
+        self,
+        variables: Iterable[Hashable],
+        state: Any,
+        *,
+        at_least: float | None = None,
+        at_most: float | None = None,
+        penalty: float | None = None,
+    ) -> None:
+        """Limit how many variables have a state, or one from a list. A mapping gives each variable its own."""
+        self._add_structured("count", variables, state, at_least, at_most, penalty)
+
+    def add_all_different(
+        self, variables: Iterable[Hashable], *, penalty: float | None = None, ignore: Hashable | None = None
+    ) -> None:
+        """No two have states of one name, except `ignore`. The violation is how many variables would have to change."""
+        self._add_structured("all_different", variables, penalty, ignore)
+
+    def add_automaton(
+        self, variables: Iterable[Hashable], transitions: Iterable[Sequence[Any]], start: Hashable, accept: Any
+    ) -> None:
+        """The variables' states spell a path from the node `start` to one in `accept`.
+
+        A transition is (from, state, to) or (from, state, to, log value). Of several paths, the best counts.
+        """
+        self._add_structured("automaton", variables, transitions, start, accept)
+
+    def add_sparse_factor(
+        self, scope: Iterable[Hashable], rows: Iterable[Any], values: ArrayLike, default: float, *, log: bool = False
+    ) -> None:
+        """A factor with a value for each row of states, and `default` for all other assignments."""
+        self._add_structured("sparse", scope, rows, values, default, log)
+
+    def add_noisy_or(self, child: Hashable, parents: Iterable[Hashable], strengths: ArrayLike, leak: float = 0) -> None:
+        """P(child | parents): each parent that is on turns the child on with its strength, and so does the leak.
+
+        State 1 of each variable is "on".
+        """
+        self._add_structured("noisy_or", child, parents, strengths, leak)
+
+    def add_noisy_max(
+        self, child: Hashable, parents: Iterable[Hashable], effects: Iterable[ArrayLike], leak: ArrayLike | None = None
+    ) -> None:
+        """P(child | parents): the child has the highest of the states that its parents and the leak each draw for it.
+
+        Each parent has a table of effects, with a distribution over the child's states for each of its own. The
+        child's states rise from the first, which the default leak always draws.
+        """
+        self._add_structured("noisy_max", child, parents, effects, leak)
+
+    def _add_structured(self, builder: str, *arguments: Any) -> None:
+        from mapsolve.model import structured
+
+        try:
+            block: Block = getattr(structured, builder)(self.variables, *arguments)
+            self._admit_structured(block)
+        except MapsolveError as error:
+            raise type(error)(f"add_{builder}{'_factor' * (builder == 'sparse')}: {error}") from None
+        self._factors[1].append(block)
 
     def _admit(self, scope: list[int], log_values: Floats) -> None:
         """Where a kind of model with more rules refuses a well-formed factor."""
 
-    def _admit_block(self, scopes: Ints, log_values: Floats) -> None:
+    def _admit_block(self, block: Block) -> None:
         """The same for several factors, all or none."""
+
+    def _admit_structured(self, block: Block) -> None:
+        """The same for one factor with structure."""
 
     @property
     def flat(self) -> FlatModel:
         """The model as it stands, in flat arrays that later additions leave alone."""
-        packed, scopes, tables = self._factors
-        if packed is None or scopes or packed.variable_count != len(self.variables):
-            added = FlatModel.of_blocks(self.variables.sizes(), scopes, tables)
-            packed = added if packed is None else FlatModel.joined(added.sizes, [packed, added] if scopes else [packed])
-            self._factors = (packed, [], [])
+        packed, blocks = self._factors
+        if packed is None or blocks or packed.variable_count != len(self.variables):
+            added = FlatModel.of_blocks(self.variables.sizes(), blocks)
+            packed = added if packed is None else FlatModel.joined(added.sizes, [packed, added] if blocks else [packed])
+            self._factors = (packed, [])
         return packed
 
     def to_factor_graph(self) -> FactorGraph:
         """A copy as a plain factor graph. Later additions to either leave the other alone."""
         model = FactorGraph()
-        model.variables, model.floor, model._factors = self.variables.copy(), self.floor, (self.flat, [], [])
+        model.variables, model.floor, model._factors = self.variables.copy(), self.floor, (self.flat, [])
         model.objective_sign = self.objective_sign
         return model
 
@@ -135,7 +214,10 @@ class FactorGraph:
         """A copy of one factor, by its position."""
         flat = self.flat
         index = range(flat.factor_count)[index]
-        return Factor.over(self.variables, flat.scope(index).tolist(), flat.table(index))
+        scope = flat.scope(index)
+        if flat.kinds is not None and flat.kinds[flat.table_of[index]]:
+            return StructuredFactor(self.variables.select(scope.tolist()), flat.alone(index))
+        return Factor.over(self.variables, scope.tolist(), flat.table(index))
 
     @property
     def factors(self) -> list[Factor]:
@@ -178,15 +260,20 @@ class FactorGraph:
         return states
 
 
-def _weighted(tables: Floats, count: int, weights: ArrayLike) -> Floats:
-    """The tables, which lie along the first axis, scaled for `count` factors."""
-    scales = log_table(weights, True, "add_factors' weights")
+def _weighted(block: Block, weights: ArrayLike) -> Block:
+    """A shared table stays shared. A flat model's weights lie above 0, so those below take its negation, and 0 its
+    pattern of forbidden entries."""
+    count, scales = len(block.scopes), log_table(weights, True, "add_factors' weights")
     if scales.shape not in ((), (count,)) or np.isinf(scales).any():
         raise InputError(f"add_factors: weights must be one finite number, or {count} of them")
-    forbidden = np.isinf(tables)
-    scaled: Floats = np.where(forbidden, 0, tables) * scales.reshape(-1, *[1] * (tables.ndim - 1))
-    if forbidden.any():
-        np.copyto(scaled, -np.inf, where=forbidden)
-    if to_log_values(scaled.reshape(-1), True) >= 0:
+    forbidden = np.isinf(block.values)
+    values = np.where(forbidden, 0, block.values)
+    if (np.abs(values).max(axis=1) * np.abs(scales)).max() > 1e100:
         raise InputError("add_factors: a weighted log value lies beyond -1e100 or 1e100")
-    return scaled
+    if len(values) == count or not scales.shape:
+        return block._replace(values=np.where(forbidden, -np.inf, values * scales.reshape(-1, 1)))
+    if scales.min() > 0:
+        return block._replace(weights=scales)
+    signs, table_of = np.unique(np.sign(scales), return_inverse=True)
+    tables = np.where(forbidden, -np.inf, values * signs[:, None])
+    return block._replace(values=tables, weights=np.where(scales, np.abs(scales), 1), table_of=table_of)

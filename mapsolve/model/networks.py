@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from mapsolve.model.factor import Factor, name_list
-from mapsolve.model.flat import FlatModel
+from mapsolve.model.flat import NOISY_MAX, Block, FlatModel
 from mapsolve.model.graph import FactorGraph
-from mapsolve.support.arrays import Floats, Ints
+from mapsolve.support.arrays import Floats
 from mapsolve.support.errors import InputError
 
 if TYPE_CHECKING:
@@ -57,14 +57,15 @@ class BayesianNetwork(_Network):
         """Give P(child | parents), with one axis per parent and then the child's, along which it sums to one."""
         self.add_factor([*name_list(parents, "parents"), child], table, log=log)
 
-    def _admit(self, scope: list[int], log_values: Floats) -> None:
+    def _admit(self, scope: list[int], log_values: Floats | None) -> None:
+        """Without log values, the factor is known to be a conditional table."""
         if not scope:
             raise InputError("a factor of a Bayesian network needs a variable: the last of its scope is the child")
         *parents, child = scope
         owner = f"the table of {self.variables.name(child)!r}"
         if child in self._parents:
             raise InputError(f"{owner} is given twice")
-        sums = np.exp(np.minimum(log_values, 700.0)).sum(axis=-1)
+        sums = np.ones(()) if log_values is None else np.exp(np.minimum(log_values, 700.0)).sum(axis=-1)
         if (wrong := np.abs(sums - 1) > _ROW_SUM_TOLERANCE).any():
             row = np.unravel_index(wrong.argmax(), sums.shape)
             names, states = self.variables.name, self.variables.state_names
@@ -93,12 +94,16 @@ class BayesianNetwork(_Network):
             pending += unseen
         return []
 
-    def _admit_block(self, scopes: Ints, log_values: Floats) -> None:
-        shape = log_values.shape[log_values.ndim - scopes.shape[1] :]
-        before = len(self._parents)
+    def _admit_structured(self, block: Block) -> None:
+        if block.kind != NOISY_MAX:
+            raise InputError("a Bayesian network holds conditional tables only; add this to its to_factor_graph()")
+        self._admit(block.scopes[0].tolist(), None)
+
+    def _admit_block(self, block: Block) -> None:
+        added, before = FlatModel.of_blocks(self.variables.sizes(), [block]), len(self._parents)
         try:
-            for scope, table in zip(scopes.tolist(), np.broadcast_to(log_values, (len(scopes), *shape)), strict=True):
-                self._admit(scope, table)
+            for factor, scope in enumerate(block.scopes.tolist()):
+                self._admit(scope, added.table(factor))
         except InputError:
             while len(self._parents) > before:
                 for parent in self._parents.popitem()[1]:
@@ -151,8 +156,11 @@ class BayesianNetwork(_Network):
         network.variables = model.variables.copy()
         flat = model.flat
         for factor in range(flat.factor_count):
-            network._admit(flat.scope(factor).tolist(), flat.table(factor))
-        network._factors = (flat, [], [])
+            if kind := flat.factor_kinds[factor]:
+                network._admit_structured(Block(flat.scope(factor)[None], flat.entries(factor)[None], kind))
+            else:
+                network._admit(flat.scope(factor).tolist(), flat.table(factor))
+        network._factors = (flat, [])
         _ = network.flat  # Refuses a variable without a table.
         return network
 

@@ -22,7 +22,7 @@ class Roof(NamedTuple):
 
 def fits_network(model: FlatModel) -> bool:
     """Whether each factor can be an edge: none has more than two variables."""
-    return model.counts.largest_arity <= 2 and model.factor_count < _MOST_FACTORS
+    return model.is_plain and model.counts.largest_arity <= 2 and model.factor_count < _MOST_FACTORS
 
 
 def is_binary_pairwise(model: FlatModel) -> bool:

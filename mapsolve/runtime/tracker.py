@@ -31,7 +31,7 @@ def recentred(model: FlatModel, spread: float) -> tuple[FlatModel, float]:
 
     Each table moves by its point nearest to zero, so that no entry grows and loses digits.
     """
-    if model.totals.offsets <= _DROWNING * min(1.0, spread) or model.ceiling == -math.inf:
+    if model.totals.offsets <= _DROWNING * min(1.0, spread) or model.ceiling == -math.inf or not model.is_plain:
         return _without_constant(model)
     shifts = np.maximum(model.ranges.least, 0) + np.minimum(model.ranges.greatest, 0)
     values = model.values - np.repeat(shifts, np.diff(model.table_start))

@@ -3,9 +3,10 @@
 import numpy as np
 
 from mapsolve.model.flat import FlatModel
+from mapsolve.presolve.restriction import as_tables
 from mapsolve.presolve.roof import is_binary_pairwise
 from mapsolve.runtime.lattice import in_whole_steps
-from mapsolve.runtime.problem import Problem
+from mapsolve.runtime.problem import Problem, Reduced
 from mapsolve.strategy.scheduler import Scheduler
 from mapsolve.strategy.shrinking import (
     eliminate_if_cheap,
@@ -28,6 +29,8 @@ def solve_automatically(problem: Problem) -> None:
 def solve_directly(problem: Problem) -> None:
     """Try the methods that end in one pass, or decline: a cheap elimination, and a maximum flow."""
     model = problem.model
+    if not model.is_plain:
+        return
     could_be_a_forest = len(model.scope_vars) - model.factor_count < model.variable_count
     if could_be_a_forest or model.entry_count < _TINY:
         eliminate_if_cheap(problem)
@@ -40,6 +43,9 @@ def solve_directly(problem: Problem) -> None:
 def solve_by_engines(problem: Problem) -> None:
     """Engines are imported where they are chosen, since a small model is solved sooner than they all load."""
     if problem.finished:
+        return
+    if not problem.model.is_plain:
+        solve_automatically(Reduced(problem, as_tables(problem.model, problem.limits.memory, problem.limits.stop)))
         return
     from mapsolve.strategy.packings import pack_when_possible
     from mapsolve.strategy.quadratic import add_quadratic_engines, is_sparse

@@ -6,7 +6,7 @@ from oracle import Case, grid_case, random_case
 from mapsolve.elimination.buckets import Elimination, StoppedError
 from mapsolve.elimination.minibuckets import MiniBuckets
 from mapsolve.kernels.base import Stop
-from mapsolve.model.flat import FlatModel
+from mapsolve.model.flat import Block, FlatModel
 from mapsolve.model.limits import MemoryLimit
 from mapsolve.structure.copies import split
 from mapsolve.structure.orders import Plan, best_plan
@@ -90,7 +90,7 @@ def test_a_shuffled_tree_on_large_pages_agrees_with_its_levels():
         sent = (tables[2**level - 2 : 2 ** (level + 1) - 2] + best[:, None, :]).max(axis=2)
         best = sent[::2] + sent[1::2]
     edges = rng.permutation(len(children) + 1)[np.column_stack([(children - 1) // 2, children])]
-    flat = FlatModel.of_blocks(np.full(len(children) + 1, 2), [edges], [tables])
+    flat = FlatModel.of_blocks(np.full(len(children) + 1, 2), [Block(edges, tables.reshape(-1, 4))])
     elimination = Elimination(best_plan(flat))
     assert elimination.log_value == pytest.approx(best.max(), rel=1e-12)
     assert flat.score(elimination.undo(NOTHING)) == pytest.approx(best.max(), rel=1e-12)

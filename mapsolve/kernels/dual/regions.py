@@ -8,12 +8,12 @@ import cython
 from cython import cclass, cfunc, exceptval, final, nogil
 from cython import longlong as i64
 from cython import p_longlong as p_i64
-from cython.cimports.mapsolve.kernels.base import IntList, ModelKernel, find_root
+from cython.cimports.mapsolve.kernels.base import IntList, ScopeKernel, find_root
 
 
 @final
 @cclass
-class Overlaps(ModelKernel):
+class Overlaps(ScopeKernel):
     """A subset of a factor's scope is a bit mask over its positions, so no scope may exceed 62 variables.
 
     Links are (factor, separator, mask, next link of the factor) quadruples in `links`.
@@ -28,7 +28,7 @@ class Overlaps(ModelKernel):
     seen_in: p_i64
 
     def __init__(self, model: Any) -> None:
-        ModelKernel.__init__(self, model)
+        ScopeKernel.__init__(self, model)
         self.load_uses()
         self.masks, self.touched = self.new_ints(self.factor_count), self.new_ints(self.factor_count)
 

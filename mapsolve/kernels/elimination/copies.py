@@ -10,12 +10,12 @@ from cython import cclass, cfunc, exceptval, final, nogil, p_double
 from cython import longlong as i64
 from cython import p_longlong as p_i64
 from cython.cimports.libc.math import INFINITY
-from cython.cimports.mapsolve.kernels.base import IntList, ModelKernel, Stop, find_root
+from cython.cimports.mapsolve.kernels.base import IntList, ScopeKernel, Stop, find_root
 
 
 @final
 @cclass
-class Copies(ModelKernel):
+class Copies(ScopeKernel):
     """Simulates elimination on scopes alone. A slot is a place in `scope_vars`, and all lists end in -1.
 
     Invariant: a table is a list of slots, one for each of its variables, and goes by the number of the factor that it
@@ -38,7 +38,7 @@ class Copies(ModelKernel):
     most_bits: float
 
     def __init__(self, model: Any, order: Any, most_bits: float, stop: Stop | None = None) -> None:
-        ModelKernel.__init__(self, model, stop)
+        ScopeKernel.__init__(self, model, stop)
         slot_count, factor_count = len(model.scope_vars), self.factor_count
         self.rank = self.ints(np.argsort(order)[model.scope_vars])
         self.bits, self.most_bits = self.floats(np.log2(model.sizes)[model.scope_vars]), most_bits

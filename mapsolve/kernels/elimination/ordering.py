@@ -11,7 +11,7 @@ from cython import longlong as i64
 from cython import p_longlong as p_i64
 from cython import ulonglong as u64
 from cython.cimports.libc.math import INFINITY, log2
-from cython.cimports.mapsolve.kernels.base import AHEAD, IntList, ModelKernel, Stop, prefetch
+from cython.cimports.mapsolve.kernels.base import AHEAD, IntList, ScopeKernel, Stop, prefetch
 from cython.cimports.mapsolve.kernels.heap import Heap
 
 HASH = cython.declare(u64, 0x9E3779B97F4A7C15)
@@ -20,7 +20,7 @@ MATRIX_VARIABLES = cython.declare(i64, 4096)  # Up to here a bit matrix of the e
 
 @final
 @cclass
-class Greedy(ModelKernel):
+class Greedy(ScopeKernel):
     """Eliminates the variable of least score again and again, while its bucket holds at most 2^`most_bits` entries.
 
     Invariant: `bits[v]` is log2 of the size of v's bucket in the graph that remains, and the heap holds every
@@ -47,7 +47,7 @@ class Greedy(ModelKernel):
     size_weight: float
 
     def __init__(self, model: Any, stop: Stop | None = None, seed: int = 0) -> None:
-        ModelKernel.__init__(self, model, stop, seed)
+        ScopeKernel.__init__(self, model, stop, seed)
         count = self.variable_count
         self.links, self.heap = IntList(), Heap(count)
         self.first_link = self.ints(np.full(count, -1))
@@ -251,7 +251,7 @@ Twig = cython.struct(degree=cython.int, neighbours=cython.int)
 
 @final
 @cclass
-class Leaves(ModelKernel):
+class Leaves(ScopeKernel):
     """Last to first, which often suits a model as it was built, but leaves before the rest, which suits any forest.
 
     Invariant: of a variable's pair factors with variables not yet ordered, `degree` is the count and `neighbours` the
@@ -317,7 +317,7 @@ class Leaves(ModelKernel):
 
 @final
 @cclass
-class Sweep(ModelKernel):
+class Sweep(ScopeKernel):
     """Breadth-first search over the graph of variables."""
 
     variable_seen: p_i64

@@ -1,5 +1,5 @@
 cimport cython
-from mapsolve.kernels.base cimport ModelKernel
+from mapsolve.kernels.base cimport ScopeKernel
 
 cdef struct Axis:
     int rank, size
@@ -11,7 +11,7 @@ cdef enum:
     POOLED = 16  # Messages of up to this many entries keep their place in one array, which spares them `malloc`.
 
 @cython.final
-cdef class BucketTree(ModelKernel):
+cdef class BucketTree(ScopeKernel):
     cdef long long step_count, most_tables, pooled_entries
     cdef long long *order
     cdef int *step_size

@@ -10,7 +10,7 @@ from cython import bint, cclass, cfunc, exceptval, final, inline, nogil
 from cython import longlong as i64
 from cython import p_longlong as p_i64
 from cython.cimports.libc.string import memcpy, memset
-from cython.cimports.mapsolve.kernels.base import AHEAD, IntList, Kernel, ModelKernel, Stop, prefetch
+from cython.cimports.mapsolve.kernels.base import AHEAD, IntList, Kernel, ScopeKernel, Stop, prefetch
 from cython.cimports.mapsolve.kernels.elimination.planning import POOLED, Axis, Listed
 
 from mapsolve.kernels.base import zeros
@@ -20,7 +20,7 @@ MOST_PLANNED = cython.declare(i64, 20_000_000)  # Axes of messages after which a
 
 @final
 @cclass
-class BucketTree(ModelKernel):
+class BucketTree(ScopeKernel):
     """Step `i` eliminates `order[i]` from the tables in its bucket and sends the result to a later bucket.
 
     Tables are numbered with the model's factors first, then the steps' messages. Bucket `step_count` collects what
@@ -32,7 +32,7 @@ class BucketTree(ModelKernel):
     """
 
     def __init__(self, model: Any, order: Any, stop: Stop | None = None, most_work: float = np.inf) -> None:
-        ModelKernel.__init__(self, model, stop)
+        ScopeKernel.__init__(self, model, stop)
         self.step_count = steps = len(order)
         if (table_count := self.factor_count + steps) >= 2**31 - AHEAD:
             raise MemoryError

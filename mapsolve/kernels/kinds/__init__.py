@@ -1,0 +1,1 @@
+"""Factors with structure, one module per kind. `kind.py` says what each must offer."""

@@ -1,0 +1,68 @@
+"""Automata that read the states of a scope in order, with a log value on each transition."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from mapsolve.support.arrays import Floats, Ints
+from mapsolve.support.errors import LimitError
+
+MOST_TRANSITIONS = 2_000_000  # Of an automaton that is unrolled one transition at a time, which takes some seconds.
+Node = TypeVar("Node", bound=Hashable)
+
+
+class Automaton(NamedTuple):
+    """A layer per variable, of shape (nodes, states, 2): the next node and the log value, or 0 and -inf where there is
+    no transition. Variables may share one layer, which is then stored once. Every node after the last layer accepts.
+    """
+
+    layers: Sequence[Floats]
+    start: int = 0
+    start_value: float = 0.0
+
+    @classmethod
+    def unrolled(
+        cls,
+        sizes: Sequence[int],
+        start: Node,
+        step: Callable[[int, Node, int], tuple[Node, float] | None],
+        finish: Callable[[Node], float],
+    ) -> Automaton:
+        """From `step(position, node, state)`, which gives the next node and a log value, and each last node's value."""
+        nodes, layers, room = [start], [], MOST_TRANSITIONS
+        for position, size in enumerate(sizes):
+            if (room := room - len(nodes) * size) < 0:
+                raise LimitError(f"its automaton would have over {MOST_TRANSITIONS:,} transitions")
+            number_of: dict[Node, int] = {}
+            arcs = [step(position, node, state) for node in nodes for state in range(size)]
+            numbered = [
+                (number_of.setdefault(arc[0], len(number_of)), arc[1]) if arc else (0, -math.inf) for arc in arcs
+            ]
+            layers.append(np.array(numbered or [(0, -math.inf)] * size, float).reshape(-1, size, 2))
+            nodes = list(number_of)
+        return cls([*layers[:-1], closed(layers[-1], np.array([finish(node) for node in nodes] or [0.0]))])
+
+    @classmethod
+    def of(cls, block: Floats, sizes: Ints) -> Automaton:
+        index = block[3 : 3 + 2 * len(sizes)].astype(np.int64).reshape(-1, 2).tolist()
+        shapes = zip(index, sizes.tolist(), strict=True)
+        layers = [block[at : at + 2 * width * size].reshape(width, size, 2) for (at, width), size in shapes]
+        return cls(layers, int(block[0]), float(block[1]))
+
+    def block(self) -> Floats:
+        distinct = {id(layer): layer for layer in self.layers}
+        ends = 3 + 2 * len(self.layers) + np.cumsum([layer.size for layer in distinct.values()])
+        end_of = dict(zip(distinct, ends.tolist(), strict=True))
+        index = [(end_of[id(layer)] - layer.size, len(layer)) for layer in self.layers]
+        header = self.start, self.start_value, max(map(len, distinct.values()))
+        return np.concatenate([header, index, *distinct.values()], axis=None)
+
+
+def closed(layer: Floats, final_values: Floats) -> Floats:
+    """A last layer, whose transitions take on the values of the nodes that they lead to."""
+    values = layer[..., 1] + final_values[layer[..., 0].astype(np.int64)]
+    return np.stack([np.zeros_like(values), values], axis=-1)

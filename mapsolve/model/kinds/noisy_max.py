@@ -1,0 +1,39 @@
+"""Noisy-MAX tables, of which noisy-OR is the case with two levels."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mapsolve.support.arrays import Floats, Ints
+
+_DEEPEST = 50.0  # 1 - exp(-50) rounds to 1, so this stands in for infinity.
+
+
+class NoisyMax(NamedTuple):
+    """`terms[cause, level]` is a pair (A, D), and a level's log probability is A + log(1 - exp(-D)) for their sums over
+    the causes at work. The first cause is the leak; then come the states of each parent. Without `has_child` the
+    child is known and has left the end of the scope, and only its level is kept.
+    """
+
+    terms: Floats
+    has_child: bool = True
+
+    @classmethod
+    def of_effects(cls, effects: Floats) -> NoisyMax:
+        """From each cause's distribution over the levels."""
+        at_most = effects.cumsum(axis=1)
+        above = np.column_stack([effects[:, :0:-1].cumsum(axis=1)[:, ::-1], np.zeros(len(effects))])
+        below = np.column_stack([np.zeros(len(effects)), at_most[:, :-1]])
+        with np.errstate(divide="ignore", invalid="ignore"):
+            heights = np.where(above < 0.5, np.log1p(-above), np.log(at_most))  # Rare effects keep their digits.
+            depths = np.where(at_most > 0, np.minimum(np.log1p(effects / below), _DEEPEST), 0)
+        return cls(np.stack([heights, depths], axis=-1))
+
+    @classmethod
+    def of(cls, block: Floats, sizes: Ints) -> NoisyMax:
+        return cls(block[2:].reshape(-1, int(block[0]), 2), bool(block[1]))
+
+    def block(self) -> Floats:
+        return np.append([self.terms.shape[1], self.has_child], self.terms)
