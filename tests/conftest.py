@@ -18,5 +18,7 @@ def cluster():
     """A real Dask cluster of two worker processes, on loopback."""
     distributed = pytest.importorskip("distributed")
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 60}
-    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as running:
+    # By default a worker is retired if it is absent 15 s after a crash, as it may be on a busy machine.
+    patience = pytest.importorskip("dask").config.set({"distributed.deploy.lost-worker-timeout": "1h"})
+    with patience, distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as running:
         yield running

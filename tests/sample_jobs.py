@@ -1,14 +1,15 @@
 """Work for the runner's tests, in a module that worker processes can import."""
 
 import os
-import signal
 import time
 from pathlib import Path
+
+import psutil
 
 
 def square(job):
     if job == "crash":
-        os.kill(os.getpid(), signal.SIGKILL)
+        psutil.Process().kill()
     if job == "memory":
         raise MemoryError
     print("chatter")

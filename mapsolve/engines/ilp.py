@@ -63,7 +63,7 @@ class _Run:
         words = [word for name, value in options.items() for word in (f"-{name}", str(value))]
         command = [pulp.PULP_CBC_CMD.pulp_cbc_path, *words, "-solve", "-solution", "stdout"]
         text = (piece.encode() for piece in mps_text(self.program, self.costs.values))
-        status = run_child(command, text, self._read, limits.stop, _GRACE_SECONDS)
+        status = run_child("CBC", command, text, self._read, limits.stop, _GRACE_SECONDS)
         late = self.verdict == b"Stopped" or time.monotonic() - started >= seconds
         # A CBC that was stopped can take its unfinished work for a proof.
         trusted = not (limits.stop.raised or late or status)

@@ -1,19 +1,17 @@
 """The integer program's linear relaxation, solved by SciPy.
 
-SciPy cannot be interrupted, so a large program goes to a child process, which runs this module.
+SciPy cannot be interrupted, so a large program goes to a child process.
 """
 
 from __future__ import annotations
 
 import math
-import pickle
-import sys
 import time
 from typing import Any
 
 import numpy as np
 
-from mapsolve.engines.child import check_status, run_child
+from mapsolve.engines.child import call_in_child
 from mapsolve.kernels.cuts.rounding import Rounder
 from mapsolve.relaxation.program import INTEGRALITY, Costs, Program, Solution
 from mapsolve.runtime.problem import Limits, Problem
@@ -67,27 +65,18 @@ def offer_rounding(problem: Problem, program: Program, solution: Solution) -> No
 
 
 def _run(costs: Floats, program: Program, limits: Limits) -> Answer:
-    # The solver's own limit comes later than ours, and ends it even if this process is killed.
+    # The solver's own limit, which is all that ends it in this process, comes later than ours.
     job = costs, program.matrix, program.rhs, max(0, limits.deadline - time.monotonic()) + 0.1
     if program.matrix.nnz <= _MOST_NONZEROS_IN_PROCESS:
-        return _linprog(*job)
-    output: list[bytes] = []
-    code = f"import sys; sys.path[:] = {sys.path!r}; from {__name__} import serve; serve()"
-    command = [sys.executable, "-c", code]
-    status = run_child(command, [pickle.dumps(job)], lambda pipe: output.append(pipe.read()), limits.stop)
-    check_status(status, "the LP solver", limits.stop)
-    answer: Answer = (-1, costs[:0], costs[:0]) if status else pickle.loads(output[0])
-    return answer
+        return _linprog(job)
+    return call_in_child("the LP solver", _linprog, job, limits.stop)
 
 
-def _linprog(costs: Floats, matrix: Any, rhs: Floats, seconds: float) -> Answer:
+def _linprog(job: tuple[Floats, Any, Floats, float]) -> Answer:
     from scipy.optimize import linprog
 
+    costs, matrix, rhs, seconds = job
     # The rows are independent already, and on large tables presolve takes twice as long as the solve.
     options: Any = {"time_limit": seconds, "presolve": False}
     result: Any = linprog(costs, A_eq=matrix, b_eq=rhs, method="highs-ds", options=options)
     return result.status, result.x, result.eqlin.marginals
-
-
-def serve() -> None:
-    pickle.dump(_linprog(*pickle.load(sys.stdin.buffer)), sys.stdout.buffer)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mapsolve.jobs.pools import Failure, Pool, open_pool
+from mapsolve.jobs.pools import Failure, Pool, check_address, open_pool
 from mapsolve.model.flat import FlatModel
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.result import Progress, Result
@@ -21,6 +21,7 @@ from mapsolve.queries.options import ModelSource, as_model, check_amount, make_l
 from mapsolve.queries.solve import solve
 from mapsolve.runtime.tracker import Tracker
 from mapsolve.support.arrays import Ints
+from mapsolve.support.checks import check_callback
 from mapsolve.support.errors import MapsolveError
 from mapsolve.support.interrupts import single_interrupt
 
@@ -168,6 +169,8 @@ def solve_on_cluster(
     limits = make_limits(time_limit, 1 if threads is None else threads, memory_limit, seed)
     model = as_model(model)
     check_amount("gap", gap)
+    check_address(scheduler)
+    check_callback("on_progress", on_progress)
     tracker = Tracker(model, model.variables.observed(evidence), limits, gap)
     if not tracker.model.variable_count:
         tracker.offer(np.empty(0, np.int64))

@@ -15,8 +15,9 @@ from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
-from mapsolve.jobs.worker import Worker, WorkerDiedError
+from mapsolve.model.limits import MemoryLimit
 from mapsolve.queries.options import available_cores, check_count
+from mapsolve.support.children import GRACE_SECONDS, ChildDiedError, Worker
 from mapsolve.support.errors import InputError, MapsolveError
 from mapsolve.support.extras import import_extra
 
@@ -126,11 +127,11 @@ class Pool:
 
 
 class _LocalPool(Pool):
-    """One thread per process, which replaces that process if it dies."""
+    """One thread per process, which replaces that process if it dies. `support/children.py` says why it is our own."""
 
-    def __init__(self, function: Callable[[Any], Any], size: int) -> None:
+    def __init__(self, pickled_function: bytes, size: int) -> None:
         super().__init__()
-        self._function, self._size = pickle.dumps(partial(_attempt, function)), size
+        self._function, self._size = pickled_function, size
         self._threads = ThreadPoolExecutor(size)
         self._workers: dict[int, Worker] = {}
         self._lock = threading.Lock()
@@ -148,22 +149,22 @@ class _LocalPool(Pool):
             if self._closed:
                 return Failure("cancelled")
             if thread not in self._workers:
-                self._workers[thread] = Worker(self._function)
+                self._workers[thread] = Worker("the process", self._function)
         try:
             return self._workers[thread].call(arguments)
-        except WorkerDiedError as error:
+        except ChildDiedError as error:
             with self._lock:
                 del self._workers[thread]
-            return Failure(f"the process died ({error}), perhaps for lack of memory")
+            return Failure(str(error))
 
     def close(self) -> None:
         with self._lock:
             self._closed = True
             workers = list(self._workers.values())
         for worker in workers:
-            worker.dismiss()
+            worker.hang_up()
         for worker in workers:
-            worker.wait()
+            worker.end(2 * GRACE_SECONDS)
         self._threads.shutdown()
 
 
@@ -172,7 +173,7 @@ class _ClusterPool(Pool):
 
     blames_bystanders = True
 
-    def __init__(self, function: Callable[[Any], Any], address: str) -> None:
+    def __init__(self, pickled_function: bytes, address: str) -> None:
         super().__init__()
         self._dask = import_extra("distributed", "dask", "a Dask scheduler")
         try:
@@ -181,7 +182,7 @@ class _ClusterPool(Pool):
             raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from None
         self._address, self._threads, self._counted = address, 1, -math.inf
         # As a task's result, the function outlives any worker; scattered data would not.
-        self._function = self._client.submit(pickle.loads, pickle.dumps(function), pure=False)
+        self._function = self._client.submit(pickle.loads, pickled_function, pure=False)
 
     def width(self) -> int:
         if self._client.status != "running":
@@ -206,6 +207,29 @@ class _ClusterPool(Pool):
         self._client.close()
 
 
+def local_workers(workers: int | None, scheduler: str | None) -> int:
+    """Check where jobs are to run, and say on how many processes of this machine."""
+    if scheduler is None:
+        workers = available_cores() if workers is None else workers
+        check_count("workers", workers, 1)
+        return int(workers)
+    check_address(scheduler)
+    if workers is not None:
+        raise InputError("workers counts local processes, so it does not go with a scheduler")
+    return 0
+
+
+def check_address(scheduler: object) -> None:
+    if not (isinstance(scheduler, str) and scheduler.strip()):
+        raise InputError(f"scheduler must be an address such as 'tcp://HOST:8786', not {scheduler!r}")
+
+
+def memory_per_job(memory_limit: float | str | None, workers: int | None, scheduler: str | None) -> float | str | None:
+    """The limit given, or else a local worker's share of the default one."""
+    count = local_workers(workers, scheduler)
+    return MemoryLimit().bytes / count if memory_limit is None and count else memory_limit
+
+
 @contextmanager
 def open_pool(
     function: Callable[[Any], Any], workers: int | None = None, scheduler: str | None = None
@@ -214,9 +238,12 @@ def open_pool(
 
     `function` must pickle: a module-level function, or a `functools.partial` of one.
     """
-    workers = available_cores() if workers is None else workers
-    check_count("workers", workers, 1)
-    pool = _LocalPool(function, workers) if scheduler is None else _ClusterPool(function, scheduler)
+    count = local_workers(workers, scheduler)
+    try:
+        pickled = pickle.dumps(function if scheduler else partial(_attempt, function))
+    except (pickle.PicklingError, AttributeError, TypeError) as error:
+        raise InputError(f"the model goes to other processes, so its names must pickle: {error}") from None
+    pool = _LocalPool(pickled, count) if scheduler is None else _ClusterPool(pickled, scheduler)
     try:
         yield pool
     finally:

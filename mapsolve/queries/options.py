@@ -3,27 +3,17 @@
 import math
 import os
 import time
-from numbers import Integral, Real
 
 from mapsolve.formats.sources import ModelSource as ModelSource
 from mapsolve.formats.sources import as_model as as_model
 from mapsolve.model.limits import MemoryLimit
 from mapsolve.runtime.problem import Limits
-from mapsolve.support.errors import InputError
+from mapsolve.support.checks import check_amount as check_amount
+from mapsolve.support.checks import check_count as check_count
 
 
 def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def check_amount(name: str, amount: object) -> None:
-    if amount is not None and not (isinstance(amount, Real) and float(amount) >= 0):
-        raise InputError(f"{name} must be a number, 0 or more, not {amount!r}")
-
-
-def check_count(name: str, count: object, least: int) -> None:
-    if not (isinstance(count, Integral) and int(count) >= least):
-        raise InputError(f"{name} must be a whole number, {least} or more, not {count!r}")
 
 
 def make_limits(

@@ -86,7 +86,7 @@ def test_a_stopped_run_leaves_nothing_behind(method, reason, tmp_path, monkeypat
     assert result.status in ("feasible", "unknown")
     assert result.stopped_by == reason
     assert result.upper_bound >= model.log_value([0] * 100)
-    assert not psutil.wait_procs(set(psutil.Process().children()) - before, timeout=1)[1]
+    assert set(psutil.Process().children()) <= before
     assert not list(tmp_path.iterdir())
 
 
@@ -100,3 +100,11 @@ def test_ilp_stops_at_a_gap():
 def test_a_program_past_the_memory_limit_is_refused(method):
     with pytest.raises(mapsolve.LimitError, match="memory limit"):
         mapsolve.solve(generate.grid(30), method=method, memory_limit="1M")
+
+
+def test_a_cbc_that_cannot_start_is_our_error_and_check_skips_it(monkeypatch, tmp_path):
+    monkeypatch.setattr("pulp.PULP_CBC_CMD.pulp_cbc_path", str(tmp_path / "cbc"))
+    with pytest.raises(mapsolve.LimitError, match="CBC cannot start"):
+        mapsolve.solve(generate.complete(5), method="ilp")
+    check = mapsolve.cross_check(generate.complete(5))
+    assert (check.agree, list(check.results), list(check.skipped)) == (True, ["auto", "lp", "ve"], ["ilp"])
