@@ -1,4 +1,4 @@
-"""Finding the variables and states that users name in text."""
+"""Finding the variables and states that users name in text, or in the cells of a data frame."""
 
 from __future__ import annotations
 
@@ -6,26 +6,37 @@ import re
 from collections.abc import Hashable, Iterable
 from functools import cached_property
 
+from mapsolve.formats.spreadsheet import loosely
 from mapsolve.model.variables import Variables
 from mapsolve.support.display import listing
 from mapsolve.support.errors import InputError
 
 
-def _loosely(text: str) -> str:
-    """Without what spreadsheets and data frames change: blanks around it, letter case, and `.0` after a number."""
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", text.strip().casefold())
+class Spellings:
+    """The one rule for matching what users wrote to names.
 
+    Text means the names that print as it does, and another value the name that it equals. Failing that, either means
+    the names that a spreadsheet or a data frame would not tell from it.
+    """
 
-class _Spellings:
     def __init__(self, names: Iterable[Hashable]) -> None:
-        self._exact: dict[str, list[Hashable]] = {}
-        self._loose: dict[str, list[Hashable]] = {}
+        self._values: dict[Hashable, list[Hashable]] = {}
+        self._texts: dict[str, list[Hashable]] = {}
+        self._loose: dict[Hashable, list[Hashable]] = {}
         for name in names:
-            self._exact.setdefault(str(name), []).append(name)
-            self._loose.setdefault(_loosely(str(name)), []).append(name)
+            self._values[name] = [name]
+            self._texts.setdefault(str(name), []).append(name)
+            self._loose.setdefault(loosely(str(name)), []).append(name)
 
-    def matches(self, text: str) -> list[Hashable]:
-        return self._exact.get(text) or self._exact.get(text.strip()) or self._loose.get(_loosely(text), [])
+    def matches(self, given: object) -> list[Hashable]:
+        if isinstance(given, str):
+            exact = self._texts.get(given) or self._texts.get(given.strip())
+        else:
+            exact = self._values.get(given) if isinstance(given, Hashable) else None
+        return exact or self.resembling(given)
+
+    def resembling(self, given: object) -> list[Hashable]:
+        return self._loose.get(loosely(str(given)), [])
 
 
 class _Indices:
@@ -34,14 +45,14 @@ class _Indices:
     def __init__(self, count: int) -> None:
         self._count = count
 
-    def matches(self, text: str) -> list[Hashable]:
-        text = _loosely(text)
-        return [int(text)] if text.isdecimal() and len(text) < 19 and int(text) < self._count else []
+    def matches(self, given: object) -> list[Hashable]:
+        number = given if isinstance(given, int | float) else loosely(str(given))
+        return [int(number)] if not isinstance(number, str) and 0 <= number < self._count and not number % 1 else []
 
 
-def _only(matches: list[Hashable], text: str, missing: str) -> Hashable:
+def _only(matches: list[Hashable], given: object, missing: str) -> Hashable:
     if len(matches) != 1:
-        raise InputError(f"{text!r} could mean {' or '.join(map(repr, matches))}" if matches else missing)
+        raise InputError(f"{given!r} could mean {' or '.join(map(repr, matches))}" if matches else missing)
     return matches[0]
 
 
@@ -50,45 +61,45 @@ class Speller:
 
     def __init__(self, variables: Variables) -> None:
         self._variables = variables
-        self._states: dict[Hashable, _Spellings | _Indices] = {}
+        self._states: dict[Hashable, Spellings | _Indices] = {}
 
     @cached_property
-    def _names(self) -> _Spellings | _Indices:
-        return _Spellings(self._variables.names()) if self._variables.are_named else _Indices(len(self._variables))
+    def _names(self) -> Spellings | _Indices:
+        return Spellings(self._variables.names()) if self._variables.are_named else _Indices(len(self._variables))
 
-    def is_variable(self, text: str) -> bool:
-        return bool(self._names.matches(text))
+    def is_variable(self, given: object) -> bool:
+        return bool(self._names.matches(given))
 
     @cached_property
-    def _all_states(self) -> tuple[_Spellings, _Indices]:
+    def _all_states(self) -> tuple[Spellings, _Indices]:
         lists = [self._variables.state_names(index) for index in range(len(self._variables))]
         named = {name for names in lists if not isinstance(names, range) for name in names}
-        return _Spellings(named), _Indices(max(map(len, lists), default=0))
+        return Spellings(named), _Indices(max(map(len, lists), default=0))
 
-    def is_state(self, text: str) -> bool:
+    def is_state(self, given: object) -> bool:
         """Whether any variable has such a state, or that index."""
-        return any(spellings.matches(text) for spellings in self._all_states)
+        return any(spellings.matches(given) for spellings in self._all_states)
 
-    def variable(self, text: str) -> Hashable:
-        return _only(self._names.matches(text), text, f"there is no variable named {text!r}")
+    def variable(self, given: object) -> Hashable:
+        return _only(self._names.matches(given), given, f"there is no variable named {given!r}")
 
-    def states(self, variable: Hashable, text: str) -> list[Hashable]:
+    def states(self, variable: Hashable, given: object) -> list[Hashable]:
         if variable not in self._states:
             names = self._variables.state_names(self._variables.index(variable))
-            self._states[variable] = _Indices(len(names)) if isinstance(names, range) else _Spellings(names)
-        return self._states[variable].matches(text)
+            self._states[variable] = _Indices(len(names)) if isinstance(names, range) else Spellings(names)
+        return self._states[variable].matches(given)
 
-    def state(self, variable: Hashable, text: str) -> Hashable:
-        if len(matches := self.states(variable, text)) == 1:
+    def state(self, variable: Hashable, given: object) -> Hashable:
+        if len(matches := self.states(variable, given)) == 1:
             return matches[0]
         names = self._variables.state_names(self._variables.index(variable))
-        missing = f"variable {variable!r} has no state {text!r}; its states are {listing(names, len(names), 8)}"
-        return _only(matches, text, missing)
+        missing = f"variable {variable!r} has no state {given!r}; its states are {listing(names, len(names), 8)}"
+        return _only(matches, given, missing)
 
-    def observations(self, given: Iterable[str], option: str = "--given") -> dict[Hashable, Hashable]:
+    def observations(self, texts: Iterable[str], option: str = "--given") -> dict[Hashable, Hashable]:
         """Evidence from texts of the form NAME=STATE, where either side may hold an equals sign itself."""
         observed: dict[Hashable, Hashable] = {}
-        for text in given:
+        for text in texts:
             try:
                 cuts = [found.start() for found in re.finditer("=", text)]
                 if not cuts:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from mapsolve.model.variables import Variables
 from mapsolve.queries.junction import Compiled
 from mapsolve.queries.options import ModelSource, as_model, make_limits
 from mapsolve.queries.solve import solve
+from mapsolve.support.checks import as_list
 from mapsolve.support.errors import InputError
 from mapsolve.support.interrupts import single_interrupt
 
@@ -32,13 +32,17 @@ def solve_many(
 ) -> list[Result]:
     """The most probable assignment for each row of evidence; an impossible row gets the status "infeasible".
 
-    `rows` holds mappings or is a data frame, with None or NaN for an unobserved cell. An array has a column per
-    variable and holds state indices, with -1 or NaN there. `time_limit` applies to each row. After Ctrl-C the rows
-    not reached have the status "unknown".
+    `rows` holds mappings, with None or NaN for an unobserved cell, or is a data frame, which is read as `batch` reads
+    a CSV file. An array has a column per variable and holds state indices, with -1 or NaN where nothing is observed.
+    `time_limit` applies to each row. After Ctrl-C the rows not reached have the status "unknown".
     """
     memory = make_limits(time_limit, threads, memory_limit, seed).memory
     model = as_model(model)
     variables = model.variables
+    if hasattr(rows, "notna") and hasattr(rows, "columns"):
+        from mapsolve.formats.evidence_rows import frame_rows
+
+        rows = frame_rows(rows, model)
     observations = _from_array(variables, rows) if isinstance(rows, np.ndarray) else _from_names(variables, rows)
     results: list[Result] = []
     try:
@@ -61,14 +65,8 @@ def solve_many(
 
 
 def _from_names(variables: Variables, rows: Any) -> list[dict[int, int]]:
-    if hasattr(rows, "notna"):
-        variables.distinct(rows.columns)
-        names, cells = list(rows.columns), rows.astype(object).where(rows.notna(), None).to_numpy().tolist()
-        rows = [dict(zip(names, row, strict=True)) for row in cells]
-    if isinstance(rows, Mapping | str) or not hasattr(rows, "__iter__"):
-        raise InputError(f"rows must be a list of mappings, an array or a data frame, not a {type(rows).__name__}")
     observations = []
-    for number, row in enumerate(rows):
+    for number, row in enumerate(as_list("rows", rows, "a list of mappings, an array or a data frame")):
         try:
             if hasattr(row, "items"):
                 row = {name: state for name, state in row.items() if not _is_missing(state)}
@@ -79,7 +77,7 @@ def _from_names(variables: Variables, rows: Any) -> list[dict[int, int]]:
 
 
 def _is_missing(cell: object) -> bool:
-    return cell is None or (isinstance(cell, float) and math.isnan(cell))
+    return cell is None or (isinstance(cell, float | np.floating) and math.isnan(cell))
 
 
 def _from_array(variables: Variables, rows: Any) -> list[dict[int, int]]:

@@ -34,6 +34,7 @@ def read(tmp_path):
         "\n# cases\n" + ROWS.replace("\n", ",,\n\n") + ",,\n",
         'ID,Rain,"LEVEL"\np1,TRUE\np2,NA,1.0',
         ",rain,level\np1,True,\np2,,1\n",
+        'id,rain,level\np1,True,\n# the second\np2,,"01,0"\n',
         "rain,level,id\nTrue,,p1\n,1,p2\n",
     ],
 )
@@ -61,6 +62,8 @@ def test_rows_without_ids_are_numbered_and_may_observe_nothing(read):
         (ROWS + "p3,maybe,", "line 4: variable 'rain' has no state 'maybe'; its states are False, True"),
         (ROWS + "p1,,", "line 4: the id 'p1' is used twice"),
         (ROWS + "p3,,,1", "column 4 holds '1', but has no name"),
+        ('id,rain,#note\np1,True,"5 inches\np2,False,', "a quote is left open"),
+        ('level\n"1,000"', "has no state '1,000'"),
         (ROWS.encode("utf-16"), "must be saved as UTF-8"),
     ],
 )

@@ -1,3 +1,5 @@
+import io
+
 import numpy as np
 import pytest
 from distributions import chain_model
@@ -5,6 +7,7 @@ from oracle import random_case
 
 import mapsolve
 from mapsolve import InputError
+from mapsolve.formats.spelling import Speller
 from mapsolve.queries import junction, many
 
 
@@ -63,3 +66,37 @@ def test_an_interruption_keeps_the_finished_rows(monkeypatch):
         ("optimal", None),
         *[("unknown", "interrupt")] * 2,
     ]
+
+
+@pytest.fixture
+def clinic():
+    model = mapsolve.FactorGraph()
+    for name, states in {"smoker": ["TRUE", "FALSE"], "7": ["1", "0"], "dose": ["0.50", "007"]}.items():
+        model.add_variable(name, states)
+    model.add_factor(["smoker", "7", "dose"], np.arange(1, 9).reshape(2, 2, 2))
+    return model
+
+
+def test_files_frames_and_given_match_names_by_one_rule(clinic, tmp_path):
+    pandas = pytest.importorskip("pandas")
+    path = tmp_path / "rows.csv"
+    path.write_text(",id,Smoker,7,dose,#age\n0,a,TRUE,,0.50,1\n1,b,,1,007,0\n2,c,FALSE,0,?,1\n")
+    expected = [[0, 1, 0], [1, 0, 1], [1, 1, 1]]
+    frame = pandas.read_csv(path)
+    for each in frame, frame.convert_dtypes(), pandas.read_csv(path, na_values="?"), frame.rename(columns={"7": 7}):
+        assert [result.states.tolist() for result in mapsolve.solve_many(clinic, each)] == expected
+    rows = mapsolve.batch(clinic, evidence=path, workers=1)
+    assert [list(map(int, row["states"].split())) for row in rows] == expected
+    given = Speller(clinic.variables).observations(["SMOKER=True", "7.0=0.0", "dose=7"])
+    assert given == {"smoker": "TRUE", "7": "0", "dose": "007"}
+
+
+def test_a_frame_whose_meaning_is_unsure_is_refused(clinic):
+    pandas = pytest.importorskip("pandas")
+    clinic.add_variable("pain", ["Mild", "None"])
+    clinic.add_variable("ward", ["07", "7"])
+    for text, cause in [("pain\nNone\nMild", "reads as missing"), ("ward\n07", "could mean"), ("dos\n7", "'dos'")]:
+        with pytest.raises(InputError, match=cause):
+            mapsolve.solve_many(clinic, pandas.read_csv(io.StringIO(text)))
+    [result] = mapsolve.solve_many(clinic, pandas.read_csv(io.StringIO("pain\nNone"), keep_default_na=False))
+    assert result.assignment["pain"] == "None"
