@@ -43,6 +43,8 @@ def command(
     """Solve many models, or one under many rows of evidence."""
     if evidence is None and len(paths) == 2 and suffix_of(paths[1]) in ("csv", "tsv"):
         evidence, paths = paths[1], paths[:1]
+    if evidence is not None and no_evidence:
+        raise InputError("--evidence and --no-evidence contradict each other")
     if as_json and output == "-":
         raise InputError("--json and --output - would share standard output")
     output = output or (None if as_json else "-")

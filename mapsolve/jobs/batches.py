@@ -2,36 +2,34 @@
 
 from __future__ import annotations
 
+import math
 import os
 import time
-import zlib
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from functools import partial
-from pathlib import Path
-from typing import Any, NamedTuple
+from functools import cached_property, partial
+from typing import Any
 
-from mapsolve.formats import READABLE, read, suffix_of
-from mapsolve.formats.evidence import read_evidence
 from mapsolve.formats.evidence_rows import Evidence, read_evidence_rows
-from mapsolve.formats.files import Carried, PathLike, beside
+from mapsolve.formats.files import PathLike
 from mapsolve.formats.output import check_output
 from mapsolve.formats.spelling import Speller
-from mapsolve.jobs.ledger import Row
-from mapsolve.jobs.runner import run_jobs
+from mapsolve.jobs import checksums
+from mapsolve.jobs.ledger import ADVICE, Row
+from mapsolve.jobs.model_files import ModelFiles, model_files
+from mapsolve.jobs.pools import memory_per_job
+from mapsolve.jobs.runner import Format, run_jobs
 from mapsolve.model.graph import FactorGraph
-from mapsolve.model.limits import MemoryLimit
+from mapsolve.model.precision import ROUNDING
 from mapsolve.model.result import Result
-from mapsolve.queries.options import available_cores
-from mapsolve.queries.solve import solve
+from mapsolve.queries.options import as_model, make_limits
+from mapsolve.queries.solve import METHODS, solve
+from mapsolve.support.checks import as_list, check_amount, check_choice, check_flag, check_kind, check_path
 from mapsolve.support.errors import InputError
 
-_VERSION = "batch-1"
+# Both have the same columns, and one file may hold rows of both. The checksums of the first cover no names.
+_VERSION, _FIRST_VERSION = "batch-2", "batch-1"
 _COLUMNS = ("status", "log_value", "upper_bound", "gap", "objective", "seconds", "stopped_by", "states")
-
-
-class ModelFiles(NamedTuple):
-    model: PathLike
-    evidence: PathLike | None
+_OTHER_COLUMNS = ("job", "error", "input", "format", "model", "method", "time_limit", "wanted_gap", "seed")
 
 
 def _row(result: Result) -> dict[str, object]:
@@ -41,8 +39,7 @@ def _row(result: Result) -> dict[str, object]:
 
 def _solve_file(given: Sequence[str], options: Mapping[str, Any], files: ModelFiles) -> list[dict[str, object]]:
     started = time.monotonic()
-    model = read(files.model)
-    evidence = read_evidence(files.evidence, model) if files.evidence else {}
+    model, evidence = files.read()
     evidence |= Speller(model.variables).observations(given)
     if options["time_limit"] is not None:
         options = {**options, "time_limit": max(0.0, options["time_limit"] - (time.monotonic() - started))}
@@ -52,78 +49,78 @@ def _solve_file(given: Sequence[str], options: Mapping[str, Any], files: ModelFi
     ]
 
 
-def _solve_case(
-    model: FactorGraph, columns: Mapping[Hashable, str], options: Mapping[str, Any], evidence: Evidence
-) -> list[dict[str, object]]:
-    result = solve(model, evidence, **options)
-    states = result.assignment if columns else None
-    return [{**_row(result), **({column: states[name] for name, column in columns.items()} if states else {})}]
+class _Cases:
+    """One model under rows of evidence. If it has names, each variable has one of the `columns` for its state."""
+
+    def __init__(self, model: FactorGraph, options: Mapping[str, Any]) -> None:
+        self._model, self._options, self._speller = model, options, Speller(model.variables)
+        self.columns: dict[Hashable, str] = {}
+        variables, taken = model.variables, {*_COLUMNS, *_OTHER_COLUMNS}
+        for name in variables.visible(variables.names()) if variables.are_named or variables.have_named_states else []:
+            column = str(name)
+            while column in taken:
+                column += " (state)"
+            taken.add(column)
+            self.columns[name] = column
+
+    def solve(self, evidence: Evidence) -> list[dict[str, object]]:
+        result = solve(self._model, evidence, **self._options)
+        states = result.assignment if self.columns else None
+        return [{**_row(result), **({column: states[name] for name, column in self.columns.items()} if states else {})}]
+
+    def _named_states(self, row: Row) -> Evidence:
+        """What a stored row's indices stand for in this model."""
+        indices, variables = row["states"].split(), self._model.variables
+        if not indices or not self.columns:
+            return {}
+        try:
+            pairs = zip(self.columns, map(int, indices), strict=True)
+            return {name: variables.state_names(variables.index(name))[index] for name, index in pairs}
+        except (ValueError, IndexError):
+            raise InputError("its states do not fit the model; delete the row to redo it") from None
+
+    def restore(self, row: Row, evidence: Evidence) -> Row:
+        """A spreadsheet takes names for numbers and dates, but leaves the indices alone."""
+        return row | {self.columns[name]: str(state) for name, state in self._named_states(row).items()}
+
+    def restore_first_version(self, row: Row, evidence: Evidence) -> Row:
+        """Its checksums cover no names, and cover numbers as they then lay in memory. So the row must agree with the
+        model's names, and what the checksum leaves in doubt is solved again."""
+        states = self._named_states(row)
+        if not all(state in self._speller.states(name, row[self.columns[name]]) for name, state in states.items()):
+            raise InputError(f"the names of the model's states have changed, or the file's were altered; {ADVICE}")
+        in_doubt = row["model"] != self._first_checksum or (self.columns and not states)
+        if in_doubt and not row["error"] and not self._holds(row, evidence):
+            raise InputError(f"the row was made with another model, or other names; {ADVICE}")
+        return self.restore(row, evidence)
+
+    @cached_property
+    def _first_checksum(self) -> str | None:
+        return checksums.model_crc(self._model)
+
+    def _holds(self, row: Row, evidence: Evidence) -> bool:
+        """Whether a row's value and bound are true of this model."""
+        try:
+            value, bound = (float(row[column] or "-inf") for column in ("log_value", "upper_bound"))
+            indices = list(map(int, row["states"].split()))
+            states = self._model.encode(indices) if indices else None
+        except ValueError:
+            return False
+        if states is not None:
+            observed = self._model.variables.observed(evidence)
+            fits = all(states[variable] == state for variable, state in observed.items())
+            if not (fits and math.isclose(self._model.log_value(states), value, rel_tol=ROUNDING)):
+                return False
+        result = solve(self._model, evidence, start=states, **self._options)
+        best = result.log_value if result.status == "optimal" else result.upper_bound
+        return best <= bound or math.isclose(best, bound, rel_tol=ROUNDING)
 
 
-def _checksum(parts: Iterable[Any]) -> str:
-    """Eight hexadecimal digits after a letter, so that a spreadsheet does not take them for a number."""
-    total = 0
-    for part in parts:
-        total = zlib.crc32(part, total)
-    return f"x{total:08x}"
-
-
-def files_checksum(files: ModelFiles) -> str:
-    return _checksum(Carried.of(path).data for path in files if path)
-
-
-def _model_checksum(model: FactorGraph) -> str:
-    flat = model.flat
-    numbers = repr((flat.constant, model.floor)).encode()
-    return _checksum([flat.sizes, flat.scope_start, flat.scope_vars, flat.table_of, flat.values, numbers])
-
-
-def carried(files: ModelFiles) -> ModelFiles:
-    """The files' bytes travel with the job, as the workers of a cluster need not share our disk."""
-    return ModelFiles(Carried.of(files.model), Carried.of(files.evidence) if files.evidence else None)
-
-
-def find_models(paths: Iterable[PathLike]) -> dict[str, str]:
-    """The files named and the models in the folders named, each under its path from its folder, or else as given."""
-    found: dict[str, str] = {}
-    given = list(dict.fromkeys(map(Path, paths)))
-    for path in given:
-        if not path.exists():
-            raise InputError(f"{path}: No such file or directory")
-        if not path.is_dir():
-            found[str(path)] = str(path)
-            continue
-        inside = sorted(file.relative_to(path) for file in path.rglob("*") if suffix_of(file) in READABLE)
-        models = [file for file in inside if (path / file).is_file() and all(part[0] != "." for part in file.parts)]
-        if not models:
-            raise InputError(f"{path}: the folder holds no model files")
-        found |= {str(file if len(given) == 1 else path / file): str(path / file) for file in models}
-    return found
-
-
-def model_files(
-    paths: Iterable[PathLike], output: PathLike | None, *, with_evidence: bool = True
-) -> dict[str, ModelFiles]:
-    """The models found, with their evidence files; `output` must be none of them."""
-    files = {
-        name: ModelFiles(path, beside(path, ".evid") if with_evidence else None)
-        for name, path in find_models(paths).items()
-    }
-    check_output(output or "-", [path for job in files.values() for path in job])
-    return files
-
-
-def _state_columns(model: FactorGraph) -> dict[Hashable, str]:
-    """A column for each variable of a model with names, headed by its name unless that is taken."""
-    variables, columns = model.variables, {}
-    taken = {"job", "error", "input", "format", "model", "method", "time_limit", "wanted_gap", "seed", *_COLUMNS}
-    for name in variables.visible(variables.names()) if variables.are_named or variables.have_named_states else []:
-        column = str(name)
-        while column in taken:
-            column += " (state)"
-        taken.add(column)
-        columns[name] = column
-    return columns
+def _paths(models: PathLike | Iterable[PathLike]) -> list[PathLike]:
+    paths = [models] if isinstance(models, str | os.PathLike) else as_list("models", models, "a model, or paths")
+    for path in paths:
+        check_path("each of models", path)
+    return paths
 
 
 def batch(
@@ -148,40 +145,57 @@ def batch(
     Rows go to the CSV file `output` as they finish, and jobs that it already holds are skipped. Without `evidence`,
     each model's `.evid` file is used unless `evidence_files` is false. `given` holds NAME=STATE texts for every job.
     """
+    check_choice("method", method, METHODS)
+    check_amount("gap", gap)
+    check_flag("evidence_files", evidence_files)
+    make_limits(time_limit, threads, memory_limit, seed)
+    given = as_list("given", given, "a list of NAME=STATE texts")
+    for text in given:
+        check_kind("each of given", text, str, "a text NAME=STATE")
+    for name, path in ("output", output), ("evidence", evidence):
+        if path is not None:
+            check_path(name, path)
     options: dict[str, Any] = {"method": method, "time_limit": time_limit, "gap": gap, "threads": threads, "seed": seed}
-    solve(FactorGraph(), None, **options, memory_limit=memory_limit)  # Refuses a wrong option once, not in each row.
-    if memory_limit is None and scheduler is None:
-        memory_limit = MemoryLimit().bytes / (workers or available_cores())
-    options["memory_limit"] = memory_limit
+    options["memory_limit"] = memory_per_job(memory_limit, workers, scheduler)
     amounts = {"time_limit": time_limit, "wanted_gap": gap}
     settings = {"method": method, "seed": seed} | {
         name: None if value is None else float(value) for name, value in amounts.items()
     }
-    run = partial(run_jobs, version=_VERSION, workers=workers, scheduler=scheduler, on_progress=on_progress)
-    paths = [] if isinstance(models, FactorGraph) else [models] if isinstance(models, str | os.PathLike) else [*models]
+    run = partial(run_jobs, output=output, workers=workers, scheduler=scheduler, on_progress=on_progress)
+    paths = [] if isinstance(models, FactorGraph) else _paths(models)
     if evidence is None:
         if isinstance(models, FactorGraph):
             raise InputError("a batch on one model needs a CSV file of evidence")
-        files = model_files(paths, output, with_evidence=evidence_files)
         return run(
             partial(_solve_file, given, options),
-            files,
-            output,
+            model_files(paths, output, with_evidence=evidence_files),
             columns=[*_COLUMNS, "evidence_file"],
-            settings={**settings, "given": " ".join(given)},
-            checksum=files_checksum,
-            load=carried if scheduler else lambda job: job,
+            formats=_formats_for_files({**settings, "given": " ".join(given)}),
+            load=ModelFiles.carried if scheduler else lambda job: job,
         )
-    if len(paths) > 1 or any(map(os.path.isdir, paths)):
+    if not isinstance(models, FactorGraph) and (len(paths) != 1 or os.path.isdir(paths[0])):
         raise InputError("a CSV file of evidence goes with one model, not with several or a folder")
-    check_output(output or "-", [*paths, evidence])
-    model = models if isinstance(models, FactorGraph) else read(paths[0])
-    stated, columns = Speller(model.variables).observations(given), _state_columns(model)
+    check_output("-" if output is None else output, [*paths, evidence])
+    model = as_model(models if isinstance(models, FactorGraph) else paths[0])
+    stated, cases = Speller(model.variables).observations(given), _Cases(model, options)
     return run(
-        partial(_solve_case, model, columns, options),
+        cases.solve,
         {name: observed | stated for name, observed in read_evidence_rows(evidence, model).items()},
-        output,
-        columns=[*_COLUMNS, *columns.values()],
-        settings={**settings, "model": _model_checksum(model)},
-        checksum=lambda observed: _checksum(sorted(repr(pair).encode() for pair in observed.items())),
+        columns=[*_COLUMNS, *cases.columns.values()],
+        formats=_formats_for_cases(settings, model, cases),
     )
+
+
+def _formats_for_files(settings: Mapping[str, object]) -> list[Format]:
+    return [
+        Format(_VERSION, settings, checksums.files_digest, covers_name=True),
+        Format(_FIRST_VERSION, settings, checksums.files_crc),
+    ]
+
+
+def _formats_for_cases(settings: Mapping[str, object], model: FactorGraph, cases: _Cases) -> list[Format]:
+    current = {**settings, "model": checksums.model_digest(model)}
+    return [
+        Format(_VERSION, current, partial(checksums.evidence_digest, model), covers_name=True, restore=cases.restore),
+        Format(_FIRST_VERSION, settings, checksums.evidence_crc, restore=cases.restore_first_version),
+    ]

@@ -1,4 +1,4 @@
-"""A CSV file of finished jobs, which survives being killed at any moment."""
+"""A CSV file of finished jobs, which survives being killed at any moment, and being saved by a spreadsheet."""
 
 from __future__ import annotations
 
@@ -8,45 +8,69 @@ import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import accumulate
 from typing import IO
 
 from mapsolve.formats.files import PathLike, split_compression
 from mapsolve.formats.output import check_output, naming_errors
-from mapsolve.formats.spreadsheet import from_cell, to_cell
+from mapsolve.formats.spelling import Spellings
+from mapsolve.formats.spreadsheet import Sheet, from_cell, is_blank, to_cell, with_decimal_point
 from mapsolve.support.errors import InputError
 
 Row = dict[str, str]
 
+ADVICE = "name another output file, or delete this one to start afresh"
+_LOCKED_BYTE = 1 << 40  # Windows keeps readers out of a locked range, so ours lies far past the end.
 
-def _encode(rows: Iterable[Iterable[object]]) -> bytes:
-    text = io.StringIO()
-    csv.writer(text).writerows(map(to_cell, row) for row in rows)
-    return text.getvalue().encode(errors="surrogateescape")
+
+def _encode(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
 
 
 class Ledger:
-    """Columns: `job`, the caller's, `error`, then `settings`, which are the same in every row.
+    """`stored` holds the rows of earlier runs by their line numbers. Nothing is written before `begin`.
 
-    Invariant: the file holds the header and whole jobs, then at most the beginning of one more write.
+    Invariant: the file holds a header and whole rows, then at most the beginning of one more. A row is whole if its
+    last column, `format`, is one of `versions`. Whole rows are never changed or removed.
     """
 
-    def __init__(self, file: IO[bytes], name: str, columns: Sequence[str], settings: Mapping[str, object]) -> None:
-        self._file, self._name, self._settings = file, name, settings
-        self._columns = ["job", *columns, "error", *settings]
-        self.rows: list[Row] = []
-        if not (file.readable() and self._resume()):
-            self._write(_encode([self._columns]))
+    def __init__(self, file: IO[bytes], name: str, columns: Sequence[str], versions: Sequence[str]) -> None:
+        self._file, self.name, self._columns, self._versions = file, name, columns, versions
+        # The file's own layout: each of its columns as one of ours, or None for one that a user added.
+        self._layout: Sequence[str | None] = columns
+        self._delimiter = ","
+        self._whole = ""
+        self.stored: dict[int, Row] = {}
+        if file.readable():
+            with naming_errors(name):
+                file.seek(0)
+                # A machine that loses power may leave zeros where the last rows should be.
+                self._read(file.read().rstrip(b"\0").decode(errors="surrogateescape"))
 
-    def add(self, job: str, rows: Iterable[Mapping[str, object]]) -> None:
-        cells = [[{**row, "job": job, **self._settings}.get(column) for column in self._columns] for row in rows]
-        self._write(_encode(cells))
-        self.rows += [self._row(map(to_cell, row)) for row in cells]
+    def begin(self) -> None:
+        """Drop a torn row, and see that the file has a header and ends a line."""
+        if self._file.readable():
+            with naming_errors(self.name):
+                self._file.truncate(len(_encode(self._whole)))
+        if not self._whole:
+            self._write(self._lines([self._columns]))
+        elif not self._whole.endswith("\n"):
+            self._write("\n" if self._whole.endswith("\r") else "\r\n")
 
-    def _row(self, cells: Iterable[str]) -> Row:
-        return dict(zip(self._columns, map(from_cell, cells), strict=True))
+    def add(self, rows: Iterable[Mapping[str, object]]) -> list[Row]:
+        """Append rows in one write, and return them as text."""
+        texts = [{column: from_cell(to_cell(row.get(column))) for column in self._columns} for row in rows]
+        self._write(self._lines([None if column is None else row[column] for column in self._layout] for row in texts))
+        return texts
 
-    def _write(self, data: bytes) -> None:
-        with naming_errors(self._name):
+    def _lines(self, rows: Iterable[Iterable[object]]) -> str:
+        text = io.StringIO()
+        csv.writer(text, delimiter=self._delimiter).writerows(map(to_cell, row) for row in rows)
+        return text.getvalue()
+
+    def _write(self, text: str) -> None:
+        data = _encode(text)
+        with naming_errors(self.name):
             start = self._file.seek(0, os.SEEK_END) if self._file.readable() else None
             try:
                 while data:
@@ -57,49 +81,71 @@ class Ledger:
                     self._file.truncate(start)
                 raise
 
-    def _resume(self) -> bool:
-        """Take over the rows of an earlier run, and say whether there was one."""
-        self._file.seek(0)
-        data = self._file.read()
-        if not data:
-            return False
-        lines = data.splitlines(keepends=True)
-        csv.field_size_limit(max(csv.field_size_limit(), min(len(data), 2**31 - 1)))
-        reader = csv.reader(line.decode("utf-8-sig", "surrogateescape") for line in lines)
-        advice = "name another output file, or delete this one to start afresh"
-        if list(map(from_cell, next(reader, []))) != self._columns:
-            raise InputError(f"{self._name}: the file exists and has other columns than this run writes; {advice}")
-        last_lines = [reader.line_num]
-        for cells in filter(None, reader):
-            if len(cells) != len(self._columns) or not lines[reader.line_num - 1].endswith(b"\n"):
-                if reader.line_num < len(lines):
-                    raise InputError(f"{self._name}, line {reader.line_num}: the row is damaged; {advice}")
-                self._drop_torn_job(from_cell(cells[0]), whole_name=len(cells) > 1)
-                self._file.truncate(sum(map(len, lines[: last_lines[len(self.rows)]])))
-                break
-            self.rows.append(row := self._row(cells))
-            last_lines.append(reader.line_num)
-            for name, value in self._settings.items():
-                if row[name] != (wanted := from_cell(to_cell(value))):
-                    raise InputError(f"{self._name}: its rows have {name} {row[name]!r}, not {wanted!r}; {advice}")
-        return True
+    def _read(self, text: str) -> None:
+        body = text.removeprefix("\ufeff")
+        if _encode(self._lines([self._columns])).startswith(_encode(body)) or body.isspace():
+            return
+        names = Spellings(self._columns)
+        sheet = Sheet(body, lambda label: bool(names.matches(label)), skip_blanks=False)
+        self._delimiter, self._layout = sheet.delimiter, self._layout_of(sheet.header, names)
+        whole_lines = sheet.line
+        try:
+            for cells in sheet.rows:
+                if not is_blank(cells):
+                    if (row := self._row(cells)) is None:
+                        break
+                    self.stored[whole_lines + 1] = row
+                whole_lines = sheet.line
+        except csv.Error:
+            pass  # An open quote: the rest is judged below.
+        rest = sheet.lines[whole_lines:]
+        if rest and not self._is_torn(rest):
+            raise InputError(f"{self.name}, line {whole_lines + 1}: this is no whole row; delete or repair the line")
+        self._whole = text.removesuffix("".join(rest))
 
-    def _drop_torn_job(self, job: str, *, whole_name: bool) -> None:
-        """Forget the rows that were written together with a torn one, so that their job runs again."""
-        if self.rows and (self.rows[-1]["job"] == job or not whole_name):
-            job = self.rows[-1]["job"]
-            while self.rows and self.rows[-1]["job"] == job:
-                self.rows.pop()
+    def _layout_of(self, header: list[str], names: Spellings) -> list[str | None]:
+        layout = [str(found[0]) if len(found := names.matches(label)) == 1 else None for label in header]
+        present = set(layout)
+        if "job" not in present:
+            raise InputError(f"{self.name}: the file exists, and is no table of jobs in UTF-8; {ADVICE}")
+        for column in self._columns:
+            if column not in present:
+                raise InputError(f"{self.name}: the file exists, and lacks this run's column {column!r}; {ADVICE}")
+        if sum(column is not None for column in layout) > len(self._columns):
+            raise InputError(f"{self.name}: the file has a column twice; delete or rename one of them")
+        return layout
+
+    def _row(self, cells: list[str]) -> Row | None:
+        """The row that these cells make, unless it is not whole."""
+        found = {column: from_cell(cell) for column, cell in zip(self._layout, cells, strict=False)}
+        if not all(column in found for column in self._columns) or not is_blank(cells[len(self._layout) :]):
+            return None
+        if any(version != found["format"] and version.startswith(found["format"]) for version in self._versions):
+            return None
+        row = {column: found[column] for column in self._columns}
+        if self._delimiter != ",":  # As where the comma marks decimals.
+            row |= {column: with_decimal_point(cell) for column, cell in row.items() if column != "job"}
+        return row
+
+    def _is_torn(self, lines: list[str]) -> bool:
+        """Whether the file's last lines are the beginning of one row, and so can go without loss."""
+        if any(version in line for line in lines for version in self._versions):
+            return False
+        in_quotes = [count % 2 for count in accumulate(line.count('"') for line in lines)]
+        return all(in_quotes[:-1]) and (bool(in_quotes[-1]) or not lines[-1].endswith(("\r", "\n")))
 
 
 @contextmanager
-def open_ledger(path: PathLike | None, columns: Sequence[str], settings: Mapping[str, object]) -> Iterator[Ledger]:
+def open_ledger(path: PathLike | None, columns: Sequence[str], versions: Sequence[str]) -> Iterator[Ledger]:
     """The ledger in a file, which it resumes; or on standard output (`-`); or in memory (None)."""
     if path is None:
-        yield Ledger(io.BytesIO(), "", columns, settings)
+        yield Ledger(io.BytesIO(), "", columns, versions)
     elif path == "-":
-        with open(sys.stdout.fileno(), "wb", buffering=0, closefd=False) as file:
-            yield Ledger(file, "standard output", columns, settings)
+        with naming_errors("standard output"):
+            sys.stdout.flush()
+            file = open(sys.stdout.fileno(), "wb", buffering=0, closefd=False)  # noqa: SIM115
+        with file:
+            yield Ledger(file, "standard output", columns, versions)
     else:
         name = os.fspath(path)
         check_output(name)
@@ -109,15 +155,23 @@ def open_ledger(path: PathLike | None, columns: Sequence[str], settings: Mapping
         with naming_errors(name):
             stream = open(name, "ab" if is_stream else "a+b", buffering=0)  # noqa: SIM115
         with stream:
-            _lock(stream, name)
-            yield Ledger(stream, name, columns, settings)
+            if not is_stream:
+                _lock(stream, name)
+            yield Ledger(stream, name, columns, versions)
 
 
 def _lock(file: IO[bytes], name: str) -> None:
-    if sys.platform != "win32" and file.readable():
-        import fcntl
-
+    """Keep other runs out until the file is closed, or this process dies."""
+    with naming_errors(name):
         try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+            if sys.platform == "win32":
+                import msvcrt
+
+                file.seek(_LOCKED_BYTE)
+                msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+            else:
+                import fcntl
+
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except (BlockingIOError, PermissionError):
             raise InputError(f"{name}: another run is writing to this file") from None

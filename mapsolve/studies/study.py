@@ -10,19 +10,21 @@ from functools import partial
 from importlib.metadata import version
 from typing import Any
 
+import numpy as np
+
 from mapsolve import __version__
-from mapsolve.formats import read
-from mapsolve.formats.evidence import read_evidence
 from mapsolve.formats.files import PathLike
 from mapsolve.generate import FAMILIES, parameters_of
-from mapsolve.jobs.batches import ModelFiles, carried, files_checksum, model_files
+from mapsolve.jobs.checksums import files_crc
 from mapsolve.jobs.ledger import Row
-from mapsolve.jobs.runner import run_jobs
+from mapsolve.jobs.model_files import ModelFiles, model_files
+from mapsolve.jobs.pools import memory_per_job
+from mapsolve.jobs.runner import Format, run_jobs
 from mapsolve.model.graph import FactorGraph
-from mapsolve.model.limits import MemoryLimit
 from mapsolve.model.variables import Assignment
-from mapsolve.queries.options import available_cores, check_count, make_limits
+from mapsolve.queries.options import make_limits
 from mapsolve.studies.tightness import Comparison, check_levels, tightness
+from mapsolve.support.checks import as_list, check_count, check_kind, check_path
 from mapsolve.support.errors import InputError
 
 _VERSION = "study-1"
@@ -43,28 +45,33 @@ def _run_generated(family: str, options: Mapping[str, Any], point: Mapping[str, 
 
 
 def _run_file(options: Mapping[str, Any], files: ModelFiles) -> list[dict[str, object]]:
-    model = read(files.model)
-    return _rows(model, read_evidence(files.evidence, model) if files.evidence else {}, options)
+    return _rows(*files.read(), options)
+
+
+def _with_parameters(row: Row, point: Mapping[str, Any]) -> Row:
+    """A stored row with its parameters as we spell them, so that it falls into one group with new rows."""
+    return row if row["error"] else row | {name: "" if value is None else str(value) for name, value in point.items()}
 
 
 def _plain(value: Any) -> Any:
     """One spelling for 2, 2.0 and NumPy's numbers, so that a resumed study knows its jobs."""
-    value = value.item() if hasattr(value, "item") else value
+    value = value.item() if isinstance(value, np.generic) else value
     return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _axis(name: str, given: Any) -> list[Any]:
+    values = [given] if given is None or np.isscalar(given) else as_list(name, given, "a value or a list of values")
+    return list(map(_plain, values))
 
 
 def _points(family: str, parameters: Mapping[str, Any], seeds: int | Iterable[int]) -> dict[str, dict[str, Any]]:
     """Every combination of values with every seed, by its name."""
     if "seed" in parameters:
         raise InputError("a study takes its seeds from the option seeds, not from a parameter")
-    if not isinstance(seeds, Iterable):
+    if not isinstance(seeds, Iterable) or isinstance(seeds, str):
         check_count("seeds", seeds, 1)
         seeds = range(seeds)
-    axes = {
-        name: list(map(_plain, given if isinstance(given, Iterable) and not isinstance(given, str) else [given]))
-        for name, given in parameters_of(family, parameters).items()
-        if name != "seed"
-    }
+    axes = {name: _axis(name, given) for name, given in parameters_of(family, parameters).items() if name != "seed"}
     seeds = list(itertools.islice(seeds, _MOST_JOBS + 1))
     if not 0 < (count := len(seeds) * math.prod(map(len, axes.values()))) <= _MOST_JOBS:
         raise InputError(f"a study needs 1 to {_MOST_JOBS:,} models, not {count:,}")
@@ -99,26 +106,37 @@ def study(
     list each; all combinations run with each of `seeds` (a count or a list; default 10). Rows go to the CSV file
     `output` as they finish, and models that it already holds are skipped.
     """
-    names = [level for level in check_levels(relaxations) if isinstance(level, str)]
-    if not isinstance(relaxations, str) and len(names) < len(relaxations):
+    check_path("source", source)
+    if output is not None:
+        check_path("output", output)
+    if parameters is not None:
+        check_kind("parameters", parameters, Mapping)
+    levels = check_levels(relaxations)
+    if len(names := [level for level in levels if isinstance(level, str)]) < len(levels):
         raise InputError("a study takes relaxations by name")
-    make_limits(time_limit, workers, memory_limit)
-    if memory_limit is None and scheduler is None:
-        memory_limit = MemoryLimit().bytes / (workers or available_cores())
-    options = {"relaxations": names, "time_limit": time_limit, "memory_limit": memory_limit}
-    settings = {"relaxations": " ".join(names), "time_limit": _plain(time_limit), "mapsolve": __version__}
-    settings |= {package: version(package) for package in ("numpy", "highspy")}
-    run = partial(run_jobs, version=_VERSION, workers=workers, scheduler=scheduler, on_progress=on_progress)
+    make_limits(time_limit, memory_limit=memory_limit)
+    options: dict[str, Any] = {"relaxations": names, "time_limit": time_limit}
+    settings = {"relaxations": " ".join(names), "time_limit": _plain(time_limit)}
+    options["memory_limit"] = memory_per_job(memory_limit, workers, scheduler)
+    run = partial(
+        run_jobs,
+        output=output,
+        parts=("relaxation", names),
+        remarks={"mapsolve": __version__, **{package: version(package) for package in ("numpy", "highspy")}},
+        workers=workers,
+        scheduler=scheduler,
+        on_progress=on_progress,
+    )
     family = source.replace("-", "_") if isinstance(source, str) else ""
     if family in FAMILIES:
         points = _points(family, parameters or {}, 10 if seeds is None else seeds)
+        form = Format(_VERSION, {"family": family, **settings}, restore=_with_parameters)
         columns = [*parameters_of(family, {}), *_COLUMNS]
-        work = partial(_run_generated, family, options)
-        return run(work, points, output, columns=columns, settings={"family": family, **settings})
+        return run(partial(_run_generated, family, options), points, columns=columns, formats=[form])
     if not os.path.exists(source):
         raise InputError(f"{source}: neither a folder nor a family; the families are {', '.join(FAMILIES)}")
     if parameters or seeds is not None:
         raise InputError("parameters and seeds go with a family, not with a folder")
-    files, load = model_files([source], output), carried if scheduler else lambda job: job
-    work_on_file = partial(_run_file, options)
-    return run(work_on_file, files, output, columns=_COLUMNS, settings=settings, checksum=files_checksum, load=load)
+    files, form = model_files([source], output), Format(_VERSION, settings, files_crc)
+    load = ModelFiles.carried if scheduler else lambda job: job
+    return run(partial(_run_file, options), files, columns=_COLUMNS, formats=[form], load=load)

@@ -18,6 +18,7 @@ from mapsolve.queries.solve import solve
 from mapsolve.relaxation.hierarchy import cluster_size
 from mapsolve.runtime.tracker import Tracker
 from mapsolve.studies.reasons import reason_for_tightness
+from mapsolve.support.checks import as_list
 from mapsolve.support.display import columns_table, listing, printable
 from mapsolve.support.errors import InputError, LimitError
 from mapsolve.support.interrupts import single_interrupt
@@ -123,7 +124,7 @@ def _around(edges: Sequence[tuple[Hashable, ...]]) -> list[Hashable]:
 
 
 def check_levels(relaxations: Iterable[Level] | str) -> list[Level]:
-    levels: list[Level] = [relaxations] if isinstance(relaxations, str) else list(relaxations)
+    levels: list[Level] = [relaxations] if isinstance(relaxations, str) else as_list("relaxations", relaxations)
     names = [level for level in levels if isinstance(level, str)]
     for name in names:
         cluster_size(name)
@@ -147,7 +148,7 @@ def tightness(
     The default is singleton, local and cycle, and also clusters-3 and junction-tree where they are small.
     """
     model = as_model(model)
-    levels = check_levels(_DEFAULTS if relaxations is None else relaxations)
+    levels = check_levels(list(_DEFAULTS) if relaxations is None else relaxations)
     limits = make_limits(time_limit, threads, memory_limit)
     half = None if time_limit is None else time_limit / 2
     result = solve(model, evidence, time_limit=half, threads=threads, memory_limit=memory_limit)

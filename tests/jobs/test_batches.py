@@ -24,7 +24,7 @@ def folder(tmp_path):
 def test_a_folder_gives_a_row_per_model(folder, on_cluster, request, monkeypatch):
     scheduler = request.getfixturevalue("cluster").scheduler_address if on_cluster else None
     monkeypatch.chdir(folder.parent)  # The cluster started elsewhere, so it cannot open these relative paths.
-    first, bad, last = mapsolve.batch("models", workers=1, scheduler=scheduler)
+    first, bad, last = mapsolve.batch("models", workers=None if on_cluster else 1, scheduler=scheduler)
     assert (first["job"], first["status"], first["states"]) == ("a.uai", "optimal", "1 0")
     assert "bad.uai, line 1" in bad["error"]
     assert (last["job"], last["objective"]) == ("more/b.wcnf", "4")

@@ -4,20 +4,30 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
+from types import SimpleNamespace
 
 import psutil
 import pytest
 from sample_jobs import announce_and_sleep, square
 
 from mapsolve import InputError
+from mapsolve.jobs import runner
 from mapsolve.jobs.ledger import open_ledger
-from mapsolve.jobs.runner import run_jobs
+from mapsolve.jobs.runner import Format, run_jobs
 
 JOBS = {f"n{number}": number for number in range(4)}
 
 
-def run(path, jobs=JOBS, work=square, **options):
-    return run_jobs(work, jobs, path, columns=["power", "value"], version="test-1", **{"workers": 1, **options})
+def run(path, jobs=JOBS, work=square, settings=(), scheduler=None, **options):
+    options = {"workers": None if scheduler else 1, "parts": ("power", ["1", "2"]), **options}
+    formats = [Format("test-1", dict(settings))]
+    return run_jobs(work, jobs, path, columns=["power", "value"], formats=formats, scheduler=scheduler, **options)
+
+
+@contextmanager
+def pool_in_this_process(work, workers, scheduler):
+    yield SimpleNamespace(map=lambda jobs: ((name, work(job)) for name, job in jobs))
 
 
 def stored(path):
@@ -54,16 +64,46 @@ def test_a_failed_job_costs_only_its_own_row(on_cluster, request):
     assert errors["d"].startswith("TypeError")
 
 
-def test_a_torn_row_is_dropped_with_its_job(tmp_path):
+def test_a_file_cut_at_any_byte_resumes_to_the_same_file(tmp_path, monkeypatch):
+    path, jobs = tmp_path / "out.csv", {"a": 1, 'é,\n"b"': 2, "c": 3}
+    rows = run(path, jobs)
+    whole = path.read_bytes()
+    monkeypatch.setattr(runner, "open_pool", pool_in_this_process)
+    for cut in range(len(whole)):
+        for padding in b"", bytes(9):
+            path.write_bytes(whole[:cut] + padding)
+            assert run(path, jobs) == rows
+            assert path.read_bytes() == whole
+
+
+def test_a_deleted_row_is_made_again_and_a_copied_one_counts_once(tmp_path):
     path = tmp_path / "out.csv"
     rows = run(path)
-    whole = path.read_bytes()
-    for cut in [1, 5, len(whole.splitlines()[-1]) + 1]:
-        path.write_bytes(whole[:-cut])
-        started = []
-        assert run(path, load=lambda job, started=started: started.append(job) or job) == rows
-        assert started == [3]
-        assert path.read_bytes() == whole
+    header, first, _, *rest = path.read_bytes().splitlines(keepends=True)
+    path.write_bytes(before := b"".join([header, *rest[::-1], first, rest[0]]))
+    assert run(path) == rows
+    assert path.read_bytes() == before + b"n0,2,0,,test-1\r\n"
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda text: text + "Total,4\r\n", "line 10: this is no whole row"),
+        (lambda text: text.replace("n1,1", '"n1,1'), "line 4: this is no whole row"),
+        (lambda text: text.replace("n1,1,1,,test-1", "n1,1"), "line 4: this is no whole row"),
+        (lambda text: text.replace("n1,1,", "n1,1,1,"), "line 4: this is no whole row"),
+        (lambda text: text.replace("test-1", "test-7"), "line 2: its format is 'test-7'"),
+        (lambda text: text.replace("job", "value,job"), "has a column twice"),
+        (lambda text: "my notes", "is no table of jobs"),
+    ],
+)
+def test_a_damaged_file_is_refused_and_left_alone(tmp_path, change, cause):
+    path = tmp_path / "out.csv"
+    text = "job,power,value,error,format\r\n" + "".join(f"n{n // 2},{n % 2 + 1},1,,test-1\r\n" for n in range(8))
+    path.write_bytes(before := change(text).encode())
+    with pytest.raises(InputError, match=cause):
+        run(path)
+    assert path.read_bytes() == before
 
 
 def test_awkward_names_stay_text_and_resume(tmp_path):
@@ -80,10 +120,10 @@ def test_another_runs_file_is_left_alone(tmp_path):
     before = path.read_bytes()
     with pytest.raises(InputError, match="seed '1', not '2'"):
         run(path, settings={"seed": 2})
-    with pytest.raises(InputError, match="other columns"):
-        run(path)
+    with pytest.raises(InputError, match="lacks this run's column 'gap'"):
+        run(path, settings={"gap": 1})
     with (
-        open_ledger(path, ["power", "value"], {"seed": 1, "format": "test-1"}),
+        open_ledger(path, ["job", "format"], ["test-1"]),
         pytest.raises(InputError, match="another run"),
     ):
         run(path, settings={"seed": 1})
@@ -94,8 +134,9 @@ def test_another_runs_file_is_left_alone(tmp_path):
 def test_workers_end_with_their_parent(tmp_path, number):
     script = (
         "import signal, sys, sample_jobs; signal.signal(signal.SIGINT, signal.default_int_handler);"
-        "from mapsolve.jobs.runner import run_jobs;"
-        "run_jobs(sample_jobs.announce_and_sleep, {'a': (sys.argv[1], 60)}, None, columns=[], version='test-1')"
+        "from mapsolve.jobs.runner import Format, run_jobs;"
+        "run_jobs(sample_jobs.announce_and_sleep, {'a': (sys.argv[1], 60)}, None, columns=[],"
+        "formats=[Format('test-1')])"
     )
     with subprocess.Popen([sys.executable, "-c", script, tmp_path], stderr=subprocess.DEVNULL) as parent:
         wait_for(lambda: os.listdir(tmp_path))
