@@ -1,4 +1,4 @@
-"""Replaying a certificate on the original model, and judging its claims."""
+"""Replaying a certificate on the original model."""
 
 from __future__ import annotations
 
@@ -8,16 +8,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mapsolve.certificate.claims import Judge
 from mapsolve.certificate.layout import Layout, ProofError, demand, demand_indices
 from mapsolve.certificate.search import MiniBuckets
 from mapsolve.certificate.semidefinite import semidefinite_bound
 from mapsolve.certificate.tables import Tables, sum_above
 from mapsolve.model.certificate import INTEGER_ARRAYS, Certificate, Step
 from mapsolve.model.flat import FlatModel
+from mapsolve.model.graph import FactorGraph
 from mapsolve.model.limits import MemoryLimit
-from mapsolve.model.precision import ROUNDING, TOLERANCE, Precision
 from mapsolve.model.result import Status, finite_or_none
-from mapsolve.support.arrays import Ints, gather_runs
+from mapsolve.support.arrays import Floats, Ints, gather_runs
 
 
 class Verdict(NamedTuple):
@@ -59,17 +60,16 @@ class Branch(NamedTuple):
 class Replay:
     """Invariant: every assignment that fits the evidence lies in an `open` branch or scores `closed` at most.
 
-    Steps apply to the last open branch.
+    Steps apply to the last open branch. `whole` holds the model's own tables.
     """
 
     def __init__(self, model: FlatModel, observed: Mapping[int, int], memory: MemoryLimit) -> None:
-        layout = Layout(model.sizes, model.scope_start, model.scope_vars, memory)
+        self.whole = Tables(*_written_out(model, memory), (model.constant,))
         live = np.ones(model.state_start[-1], bool)
         for variable, state in observed.items():
             live[model.state_start[variable] : model.state_start[variable + 1]] = False
             live[model.state_start[variable] + state] = True
-        values = model.values[gather_runs(model.table_start, model.table_of)[1]]
-        self.open = [Branch(Tables(layout, values, (model.constant,)).restricted(live))]
+        self.open = [Branch(self.whole.restricted(live))]
         self.closed = -math.inf
 
     @property
@@ -123,27 +123,36 @@ def _split(tables: Tables, decision: Ints) -> tuple[Tables, Tables]:
     return tables.restricted(~chosen), tables.restricted(chosen | elsewhere)
 
 
-def _selected_entries(model: FlatModel, observed: Mapping[int, int], states: Ints) -> list[float]:
-    demand(states.shape == model.sizes.shape, f"it has {len(states)} variables, and the model {len(model.sizes)}")
-    demand(((states >= 0) & (states < model.sizes)).all(), "it has a state that the model lacks")
+def _written_out(model: FlatModel, memory: MemoryLimit) -> tuple[Layout, Floats]:
+    """A plain table for each factor, with its weight applied."""
+    layout = Layout(model.sizes, model.scope_start, model.scope_vars, memory)
+    if model.kinds is not None:
+        return layout, np.concatenate([model.table(factor) for factor in range(model.factor_count)], axis=None)
+    values = model.values[gather_runs(model.table_start, model.table_of)[1]]
+    return layout, values if model.weights is None else values * np.repeat(model.weights, layout.lengths)
+
+
+def _selected_entries(whole: Tables, observed: Mapping[int, int], states: Ints) -> list[float]:
+    layout, sizes = whole.layout, whole.layout.sizes
+    demand(states.shape == sizes.shape, f"it has {len(states)} variables, and the model {len(sizes)}")
+    demand(((states >= 0) & (states < sizes)).all(), "it has a state that the model lacks")
     demand(all(states[variable] == state for variable, state in observed.items()), "it contradicts the evidence")
-    positions = np.zeros(model.factor_count, np.int64)
-    for axis in range(model.arities.max(initial=0)):
-        factors = np.flatnonzero(model.arities > axis)
-        variables = model.scope_vars[model.scope_start[factors] + axis]
-        positions[factors] = positions[factors] * model.sizes[variables] + states[variables]
-    return [model.constant, *model.values[model.table_start[model.table_of] + positions].tolist()]
+    positions = np.zeros(layout.count, np.int64)
+    for axis in range(layout.arities.max(initial=0)):
+        factors = np.flatnonzero(layout.arities > axis)
+        variables = layout.variables[layout.scope_start[factors] + axis]
+        positions[factors] = positions[factors] * sizes[variables] + states[variables]
+    return [*whole.constants, *whole.values[layout.start[:-1] + positions].tolist()]
 
 
-def check(
-    model: FlatModel, observed: Mapping[int, int], floor: float, certificate: Certificate, memory: MemoryLimit
-) -> Verdict:
-    """Judge a certificate. Only assignments that score above `floor` are solutions."""
-    replay, entries, reason, place = Replay(model, observed, memory), [-math.inf], None, "the assignment"
-    ceiling, spread = replay.bound, replay.tables.spread
+def check(model: FactorGraph, observed: Mapping[int, int], certificate: Certificate, memory: MemoryLimit) -> Verdict:
+    """Judge a certificate whose claims are floats, and whose arrays are flat, of 64-bit numbers, and ours alone."""
+    replay, entries, reason, place = Replay(model.flat, observed, memory), [-math.inf], None, "the assignment"
+    judge = Judge(model, replay.tables)
     try:
         if certificate.states is not None:
-            entries = _selected_entries(model, observed, certificate.states)
+            selected = _selected_entries(replay.whole, observed, certificate.states)
+            entries = selected if judge.is_solution(certificate.states) else entries
         for number, step in enumerate(certificate.steps, 1):
             place = f"step {number} ({step.kind})"
             replay.apply(step)
@@ -151,17 +160,6 @@ def check(
         demand(not replay.open, "a branch is missing")
     except ProofError as error:
         reason = f"{place}: {error}"
-    value, bound = (figure if figure > floor else -math.inf for figure in (math.fsum(entries), replay.bound))
-    # Claims were computed in plain floating point, so they may be off by the rounding of sums of this size.
-    sizes = np.abs([*entries, ceiling, replay.bound])
-    noise = ROUNDING * float(sizes.sum(where=sizes < np.inf))
-    if not reason and not value >= certificate.log_value - noise:
-        reason = f"the assignment has the log value {value!r}, and not {certificate.log_value!r} as claimed"
-    if not reason and not bound <= certificate.upper_bound + noise:
-        reason = f"the proof gives the bound {bound!r}, and not {certificate.upper_bound!r} as claimed"
-    if value == -math.inf:
-        status = Status.INFEASIBLE if bound == -math.inf else Status.UNKNOWN
-    else:
-        closed = Precision(TOLERANCE * min(1.0, spread), Precision.of(model).decimals).closes(bound - value, 0)
-        status = Status.OPTIMAL if closed else Status.FEASIBLE
-    return Verdict(reason is None, status, value, bound, reason)
+    bound = judge.on_solutions(replay.bound)
+    reason = reason or judge.false_claim(certificate, entries, bound)
+    return Verdict(reason is None, judge.status(entries, bound), math.fsum(entries), bound, reason)

@@ -26,7 +26,10 @@ def semidefinite_bound(tables: Tables, diagonals: Floats, tree: Ints) -> float:
         matrix[-1] = matrix[:, -1] = pulls[free]
         matrix[-1, -1] = spins @ pulls
         demand(len(diagonals) >= len(free), "it has too few diagonals")
-        bounds.append(_bound_of(matrix, diagonals[: len(free)]))
+        try:
+            bounds.append(_bound_of(matrix, diagonals[: len(free)]))
+        except np.linalg.LinAlgError:
+            bounds.append(np.inf)
         diagonals = diagonals[len(free) :]
     demand(not nodes and not len(diagonals), "its tree lacks a leaf")
     demand(np.isfinite(bounds).all(), "a matrix could not be factorised")

@@ -24,6 +24,7 @@ def sum_above(terms: Iterable[float]) -> float:
     """The least float that is not below the exact sum."""
     terms = list(terms)
     total = math.fsum(terms)
+    demand(not math.isnan(total), "it makes a sum that is not a number")  # `min` and `max` would pass over one.
     return math.nextafter(total, math.inf) if math.isfinite(total) and math.fsum([*terms, -total]) > 0 else total
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+from contextlib import suppress
 from typing import Any
 from zipfile import ZipFile
 
@@ -12,6 +13,7 @@ from mapsolve.formats.files import PathLike, read_bytes, shown_name
 from mapsolve.formats.output import create
 from mapsolve.model.certificate import INTEGER_ARRAYS, Certificate, Step
 from mapsolve.model.limits import MemoryLimit
+from mapsolve.support.checks import as_list, check_kind, check_path
 from mapsolve.support.errors import InputError
 
 VERSION = 2  # Version 1 has the same members, and lacks the last two kinds of step.
@@ -22,7 +24,37 @@ _INTEGER_MEMBERS = "states", "kinds", "integer_counts", "integers", "number_coun
 _MEMBERS = dict.fromkeys(_INTEGER_MEMBERS, np.int64) | dict.fromkeys(["claims", "numbers"], np.float64)
 
 
+def plain_copy(certificate: Certificate) -> Certificate:
+    """The certificate as its file would hold it, in arrays that nobody else can change.
+
+    The checker's rounding is sound for 64-bit numbers alone: in `float32`, infinity passes for less than 1e200.
+    """
+    steps: list[Step] = []
+    for number, step in enumerate(as_list("the steps", certificate.steps), 1):
+        check_kind(f"step {number}", step, Step)
+        place = f"step {number} ({step.kind})"
+        if not (isinstance(step.kind, str) and step.kind in INTEGER_ARRAYS):
+            raise InputError(f"{place}: it is of no known kind")
+        if not isinstance(step.integers, tuple | list) or len(step.integers) != INTEGER_ARRAYS[step.kind]:
+            raise InputError(f"{place}: it needs {INTEGER_ARRAYS[step.kind]} arrays of integers")
+        integers = tuple(_plain_array(array, np.int64, place) for array in step.integers)
+        steps.append(Step(step.kind, integers, _plain_array(step.numbers, np.float64, place)))
+    claims = _plain_array([certificate.log_value, certificate.upper_bound], np.float64, "the claims").tolist()
+    states = None if certificate.states is None else _plain_array(certificate.states, np.int64, "the assignment")
+    return Certificate(claims[0], claims[1], states, tuple(steps))
+
+
+def _plain_array(given: Any, kind: type, place: str) -> Any:
+    with suppress(TypeError, ValueError):
+        if (array := np.asarray(given)).ndim == 1:
+            return array.astype(kind, casting="safe" if array.size else "unsafe")
+    raise InputError(f"{place}: expected a flat array of numbers that fit {kind.__name__}")
+
+
 def write_certificate(certificate: Certificate, path: PathLike) -> None:
+    check_kind("certificate", certificate, Certificate, "the `certificate` of solve(..., certificate=True)")
+    check_path("path", path)
+    certificate = plain_copy(certificate)
     steps = certificate.steps
     integers = [array for step in steps for array in step.integers]
     members = {
@@ -32,7 +64,7 @@ def write_certificate(certificate: Certificate, path: PathLike) -> None:
         "integer_counts": [len(array) for array in integers],
         "integers": np.concatenate([np.empty(0, np.int64), *integers]),
         "number_counts": [len(step.numbers) for step in steps],
-        "numbers": np.concatenate([step.numbers for step in steps]),
+        "numbers": np.concatenate([np.empty(0), *(step.numbers for step in steps)]),
     }
     arrays: dict[str, Any] = {name: np.asarray(members[name], kind) for name, kind in _MEMBERS.items()}
     archive = io.BytesIO()  # A zip file is written with seeks, which pipes and compressors lack.
@@ -43,6 +75,7 @@ def write_certificate(certificate: Certificate, path: PathLike) -> None:
 
 def read_certificate(path: PathLike) -> Certificate:
     """Load a certificate. Only `verify` can tell whether it is true."""
+    check_path("path", path)
     name = shown_name(path)
     members = _read_members(read_bytes(path), name)
     try:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import os
 
 from mapsolve.certificate.checker import Verdict, check
-from mapsolve.formats.certificates import read_certificate
+from mapsolve.formats.certificates import plain_copy, read_certificate
 from mapsolve.formats.files import PathLike
 from mapsolve.model.certificate import Certificate
 from mapsolve.model.limits import MemoryLimit
@@ -25,8 +26,13 @@ def verify(
     model = as_model(model)
     observed, memory = model.variables.observed(evidence), MemoryLimit(memory_limit)
     if isinstance(certificate, str | os.PathLike):
-        certificate = read_certificate(certificate)
+        return check(model, observed, read_certificate(certificate), memory)
     if not isinstance(certificate, Certificate):
         found = type(certificate).__name__
         raise InputError(f"expected a path, or the `certificate` of solve(..., certificate=True), not a {found}")
-    return check(model.flat, observed, model.floor, certificate, memory)
+    try:
+        certificate = plain_copy(certificate)
+    except InputError as error:
+        nothing = Certificate(-math.inf, math.inf, None, ())
+        return check(model, observed, nothing, memory)._replace(valid=False, reason=str(error))
+    return check(model, observed, certificate, memory)
