@@ -16,11 +16,11 @@ import numpy as np
 
 import mapsolve
 from mapsolve import generate
-from mapsolve.engines.annealing import anneal
 from mapsolve.engines.ascent import DualAscent
 from mapsolve.engines.cuts import CutRounds, branch_and_cut
 from mapsolve.engines.expansion import expand_labels
 from mapsolve.engines.flow import solve_by_flow
+from mapsolve.engines.local_search import LocalSearch
 from mapsolve.engines.neighbourhoods import search_neighbourhoods
 from mapsolve.engines.search import search
 from mapsolve.engines.semidefinite import semidefinite_search
@@ -122,7 +122,7 @@ def tree_search(problem):
 
 def cliques(problem):
     """On the model before presolve, whose elimination would mix the unary tables into the others."""
-    whole, alone = problem.parent, scheduler.Scheduler(problem.limits)
+    whole, alone = problem.parent, scheduler.Scheduler(problem)
     alone.add(packings.pack_when_possible(alone, whole), whole, 1, 1)
     return alone.steps()
 
@@ -147,7 +147,9 @@ def always(model):
 ENGINES = {
     "ascent": (lambda problem: DualAscent(problem).climb(), 12, always),
     "search": (tree_search, 12, always),
-    "annealing": (lambda problem: anneal(problem, 0), 2, always),
+    "annealing": (lambda problem: LocalSearch(problem).anneal(0), 2, always),
+    "responses": (lambda problem: LocalSearch(problem).respond(0), 2, always),
+    "weighting": (lambda problem: LocalSearch(problem).weigh(0), 2, always),
     "neighbourhoods": (lambda problem: search_neighbourhoods(problem, 0), 2, always),
     "flow": (lambda problem: [solve_by_flow(problem)], 1, is_binary_pairwise),
     "expansion": (expand_labels, 12, fits_network),

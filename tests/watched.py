@@ -6,8 +6,7 @@ import numpy as np
 from oracle import Case
 
 import mapsolve
-from mapsolve.presolve.restriction import Restriction
-from mapsolve.presolve.simplify import all_live
+from mapsolve.presolve.restriction import Restriction, all_live
 from mapsolve.runtime.problem import Limits, Reduced
 from mapsolve.runtime.tracker import Tracker
 
@@ -34,8 +33,10 @@ class Watched:
 
     def __init__(self, case, *, brute_force=False):
         self.optimum = case.optimum() if brute_force else mapsolve.solve(case.model, method="ve").log_value
-        self.tracker = Tracker(case.model, case.evidence, Limits())
-        self.problem = Reduced(self.tracker, Restriction(self.tracker.model, all_live(self.tracker.model), nest=True))
+        self.tracker = Tracker(case.model, case.evidence, Limits(), compact=True)
+        self.problem = Reduced(
+            self.tracker, Restriction(self.tracker.model, all_live(self.tracker.model), nest=True, weighted=False)
+        )
         self.noise = (
             1e-14 * abs(self.optimum) + 1e-13 * min(1, self.tracker.model.totals.spread)
             if self.optimum > -np.inf

@@ -8,10 +8,10 @@ import sys
 import numpy as np
 
 from mapsolve.kernels.dual.ascent import Ascent
-from mapsolve.model.flat import FlatModel
+from mapsolve.model.flat import TABLE, FlatModel
 from mapsolve.model.precision import ALLOWANCE
 from mapsolve.presolve.restriction import Unchanged
-from mapsolve.relaxation.dual import Dual
+from mapsolve.relaxation.dual import LIVE, Dual
 from mapsolve.runtime.problem import Problem, Reduced, Steps
 from mapsolve.support.arrays import Ints, starts_of
 
@@ -48,7 +48,7 @@ class DualAscent:
         return self.bound - self.problem.cutoff
 
     def round(self) -> Ints:
-        states: Ints = self.kernel.round()
+        states: Ints = self.kernel.round(self.problem.slack / 10)
         return states
 
     def climb(self, least_gain: float = 0.002) -> Steps:
@@ -94,10 +94,15 @@ class DualAscent:
         """Roughly the share of the model's allowed entries that are still live."""
         dual, model = self.dual, self.problem.model
         live = np.add.reduceat(dual.state[: model.state_start[-1]] > -np.inf, model.state_start[:-1], dtype=float)
-        left = np.multiply.reduceat(live[model.scope_vars], model.scope_start[:-1])
-        allowed = np.diff(model.table_start)[model.table_of]
+        tables, starts = model.factor_kinds == TABLE, model.scope_start[:-1]
+        with np.errstate(over="ignore"):  # Only in long scopes, whose factors are no tables.
+            products, sums = (total.reduceat(live[model.scope_vars], starts) for total in (np.multiply, np.add))
+        left = np.where(tables, products, sums)
+        allowed = np.where(
+            tables, np.diff(model.table_start)[model.table_of], np.diff(model.states_before[model.scope_start])
+        )
         listed = np.flatnonzero(capacities := np.diff(dual.tuple_start))
-        left[listed], allowed[listed] = dual.state[dual.block_start[listed] + 1], capacities[listed]
+        left[listed], allowed[listed] = dual.state[dual.block_start[listed] + LIVE], capacities[listed]
         return float(left.sum() / allowed.sum())
 
     @property
@@ -108,7 +113,10 @@ class DualAscent:
     def shifted(self) -> Problem:
         """The problem with the shifts written into its tables, and all that is dead forbidden."""
         model = self.problem.model
-        lengths = np.where(model.arities > 1, np.diff(model.table_start)[model.table_of], 0)
+        compact = np.flatnonzero(model.factor_kinds)
+        lengths = np.where(
+            (model.arities > 1) & (model.factor_kinds == TABLE), np.diff(model.table_start)[model.table_of], 0
+        )
         table_start = starts_of(np.concatenate([lengths, model.sizes]))
         kept = np.concatenate([np.flatnonzero(lengths), np.arange(model.factor_count, len(table_start))])
         variables = np.arange(model.variable_count)
@@ -119,6 +127,8 @@ class DualAscent:
             np.arange(len(kept) - 1),
             table_start[kept],
             self.kernel.shifted_tables(table_start),
-            self._computed,
+            self._computed - math.fsum(self.dual.state[self.dual.block_start[compact]].tolist()),
         )
+        if len(compact):
+            shifted = FlatModel.joined(model.sizes, [shifted, model.select(compact)])
         return Reduced(self.problem, Unchanged(shifted), self.discarded)

@@ -8,7 +8,7 @@ import numpy as np
 from mapsolve.kernels.flow.expansion import Expansion
 from mapsolve.model.flat import FlatModel
 from mapsolve.presolve.roof import fits_network, network_bytes
-from mapsolve.runtime.problem import Problem, Steps
+from mapsolve.runtime.problem import Pause, Problem, Steps
 from mapsolve.support.arrays import Floats, Ints
 
 _SAMPLED_TABLES = 16
@@ -66,7 +66,7 @@ def expand_labels(problem: Problem, *, waiting: bool = True) -> Steps:
             if moves.expand(states, label) and problem.offer(states):
                 value, settled = problem.value, 0
             label, settled = (label + 1) % label_count, settled + 1
-        yield 60 * model.factor_count + (50_000 if settled < label_count else _IDLE_WORK)
+        yield 60 * model.factor_count + 50_000 if settled < label_count else Pause(_IDLE_WORK)
 
 
 def _penalty(model: FlatModel) -> float:

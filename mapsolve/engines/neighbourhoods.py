@@ -9,12 +9,12 @@ from mapsolve.kernels.base import Stop
 from mapsolve.kernels.elimination.ordering import Greedy
 from mapsolve.model.flat import FlatModel
 from mapsolve.presolve.restriction import Restriction, fixing
-from mapsolve.runtime.problem import Problem, Steps
+from mapsolve.runtime.problem import Pause, Problem, Steps
 from mapsolve.structure.orders import Plan
 from mapsolve.support.arrays import Ints
 from mapsolve.support.randomness import SeededRandom
 
-_MOST_BITS = 16
+_MOST_BITS, _CROSSING_BITS = 16, 10
 
 
 def _reoptimise(model: FlatModel, states: Ints, bits: float, rng: SeededRandom, stop: Stop) -> tuple[Ints, float]:
@@ -27,7 +27,7 @@ def _reoptimise(model: FlatModel, states: Ints, bits: float, rng: SeededRandom, 
     order = Greedy(model, stop, rng.getrandbits(31)).neighbourhood(to_hold, bits)
     held = np.ones(model.variable_count, bool)
     held[order] = False
-    restriction = Restriction(model, fixing(model, np.flatnonzero(held), states[held]))
+    restriction = Restriction(model, fixing(model, np.flatnonzero(held), states[held]), stop=stop)
     plan = Plan(restriction.model, np.searchsorted(restriction.free_variables, order), stop)
     improved = restriction.undo(Elimination(plan).undo(np.empty(0, np.int64)))
     return improved, 200_000 + plan.work + 150 * len(model.scope_vars) + 500 * model.variable_count
@@ -37,8 +37,10 @@ def cross(model: FlatModel, first: Ints, second: Ints, rng: SeededRandom, stop: 
     """An assignment at least as good as the first, with each state from one of the two."""
     live = np.zeros(model.state_start[-1], bool)
     live[model.state_start[:-1] + first] = live[model.state_start[:-1] + second] = True
-    choices = Restriction(model, live)
-    states, work = _reoptimise(choices.model, choices.project(first), 10, rng, stop)
+    choices = Restriction(model, live, most_entries=2**_CROSSING_BITS, weighted=False, stop=stop)
+    if not choices.model.is_plain:
+        return first, 100_000 + 30 * len(model.scope_vars)
+    states, work = _reoptimise(choices.model, choices.project(first), _CROSSING_BITS, rng, stop)
     return choices.undo(states), work + 30 * len(model.scope_vars)
 
 
@@ -54,7 +56,7 @@ def search_neighbourhoods(problem: Problem, seed: int) -> Steps:
     while True:
         best = problem.best_states()
         if best is None:
-            yield 1e6
+            yield Pause(1e6)
             continue
         if (suggestion := problem.suggestion) is not None:
             problem.suggestion = None

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from mapsolve.runtime.problem import Problem, Steps
+from mapsolve.runtime.problem import Pause, Problem, Steps
 from mapsolve.support.arrays import Ints
 
 Node = tuple[float, Ints]
@@ -49,7 +49,7 @@ class Tree:
                 if taken:
                     self._expanding.append(-taken[0])
             if not taken:
-                yield _IDLE_WORK
+                yield Pause(_IDLE_WORK)
                 continue
             children, work = expand(-taken[0], taken[2])
             with problem.limits.lock:

@@ -31,7 +31,7 @@ def _crc(parts: Iterable[Any]) -> str:
 
 
 def _numbers(model: FactorGraph) -> list[Any]:
-    flat = model.flat
+    flat = model.compact
     totals = repr((flat.constant, model.floor)).encode()
     return [flat.sizes, flat.scope_start, flat.scope_vars, flat.table_of, flat.values, totals]
 
@@ -42,7 +42,7 @@ def model_digest(model: FactorGraph) -> str:
         (str(variables.name(index)), [] if isinstance(states, range) else list(map(str, states)))
         for index, states in enumerate(map(variables.state_names, range(len(variables))))
     ]
-    extras = [b"" if array is None else array for array in (model.flat.kinds, model.flat.weights)]
+    extras = [b"" if array is None else array for array in (model.compact.kinds, model.compact.weights)]
     return _digest([*_numbers(model), *extras, ascii((names, model.objective_sign, variables.auxiliary)).encode()])
 
 
@@ -59,7 +59,7 @@ def evidence_digest(model: FactorGraph, name: str, evidence: Evidence) -> str:
 
 def model_crc(model: FactorGraph) -> str | None:
     """None for a model that holds more than this checksum covers."""
-    return _crc(_numbers(model)) if model.flat.is_plain else None
+    return _crc(_numbers(model)) if model.compact.is_plain else None
 
 
 def files_crc(name: str, files: ModelFiles) -> str:

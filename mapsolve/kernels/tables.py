@@ -249,18 +249,19 @@ class Scopes(KindKernel):
                 out[factor] = self.value_at(factor, states)
         return array
 
-    def tabulate(self) -> Any:
-        """The first factor's value at each assignment of all variables, in C order."""
-        array = np.empty(self.model.sizes.prod())
-        out, states = self.floats(array), self.new_ints(self.variable_count)
-        count: i64 = len(array)
+    def tabulate(self, table_start: Any) -> Any:
+        """Each factor's value at each assignment of its scope, in C order."""
+        array = np.empty(table_start[-1])
+        out, starts, states = self.floats(array), self.ints(table_start), self.new_ints(self.variable_count)
         with nogil:
-            for entry in range(count):
-                out[entry] = self.value_at(0, states)
-                for variable in range(self.variable_count - 1, -1, -1):
-                    states[variable] = (states[variable] + 1) % self.sizes[variable]
-                    if states[variable]:
-                        break
+            for factor in range(self.factor_count):
+                for entry in range(starts[factor], starts[factor + 1]):
+                    out[entry] = self.value_at(factor, states)
+                    for slot in range(self.scope_start[factor + 1] - 1, self.scope_start[factor] - 1, -1):
+                        variable = self.scope_vars[slot]
+                        states[variable] = states[variable] + 1 if states[variable] + 1 < self.sizes[variable] else 0
+                        if states[variable]:
+                            break
         return array
 
     def span_kinds(self, least: Any, greatest: Any) -> bool:
@@ -297,10 +298,11 @@ class Scopes(KindKernel):
                 start[variable + 2] += start[variable + 1]
             for factor in range(self.factor_count):
                 stride: i64 = 1
+                structured: cython.bint = self.handler(factor) != cython.NULL
                 for slot in range(self.scope_start[factor + 1] - 1, self.scope_start[factor] - 1, -1):
                     variable = self.scope_vars[slot]
                     use = start[variable + 1]
-                    factors[use], strides[use] = factor, stride
+                    factors[use], strides[use] = factor, slot - self.scope_start[factor] if structured else stride
                     start[variable + 1] += 1
-                    stride *= self.sizes[variable]
+                    stride *= 1 if structured else self.sizes[variable]
         return arrays[0][:-1], arrays[1], arrays[2]

@@ -162,8 +162,6 @@ class StructuredFactor(Factor):
 
     @cached_property
     def log_table(self) -> Floats:  # type: ignore[override]
-        needed = 8 * min(1e300, math.prod(self._alone.sizes[:2000].tolist()))
-        MemoryLimit().require(needed, f"the table of this {self.kind}", "read single entries with factor[assignment]")
         table = self._alone.table(0)
         table.flags.writeable = False
         return table

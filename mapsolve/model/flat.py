@@ -10,6 +10,7 @@ import numpy as np
 
 from mapsolve.kernels.kinds.kind import NAMES
 from mapsolve.kernels.tables import Scopes, count_shapes, fewest_decimals, index_blocks, sum_ranges, table_ranges
+from mapsolve.model.limits import MemoryLimit
 from mapsolve.support.arrays import Floats, Ints, Mask, gather_runs, starts_of
 
 TABLE, NOGOOD, SPARSE, LINEAR, ALL_DIFFERENT, AUTOMATON, NOISY_MAX = range(len(NAMES))
@@ -113,7 +114,7 @@ class FlatModel:
 
     @classmethod
     def of_tables(
-        cls, sizes: Ints, scopes: Sequence[Sequence[int]], tables: Sequence[Floats], kinds: Ints | None = None
+        cls, sizes: Ints, scopes: Sequence[Sequence[int] | Ints], tables: Sequence[Floats], kinds: Ints | None = None
     ) -> FlatModel:
         return cls(
             sizes,
@@ -197,9 +198,14 @@ class FlatModel:
         return [] if self.kinds is None else (1 + np.flatnonzero(np.bincount(self.kinds)[1:])).tolist()
 
     @cached_property
+    def states_before(self) -> Ints:
+        """For each slot of `scope_vars`, how many states the variables of all earlier slots have."""
+        return starts_of(self.sizes[self.scope_vars])
+
+    @cached_property
     def most_scope_states(self) -> int:
         """The most states that the variables of one scope have together."""
-        return int(np.diff(starts_of(self.sizes[self.scope_vars])[self.scope_start]).max(initial=0))
+        return int(np.diff(self.states_before[self.scope_start]).max(initial=0))
 
     @cached_property
     def longest_block(self) -> int:
@@ -250,7 +256,10 @@ class FlatModel:
 
     @cached_property
     def uses(self) -> tuple[Ints, Ints, Ints]:
-        """`start, factor, stride`: variable v's factors are `factor[start[v]:start[v + 1]]`, with its strides."""
+        """`start, factor, stride`: variable v's factors are `factor[start[v]:start[v + 1]]`, with its strides.
+
+        In a factor with structure, its position in the scope stands in for the stride.
+        """
         start, factor, stride = Scopes(self).uses()
         return start, factor, stride
 
@@ -262,15 +271,36 @@ class FlatModel:
         return self.values[self.table_start[table] : self.table_start[table + 1]]
 
     def table(self, factor: int) -> Floats:
-        """With its weight applied. For a factor with structure, the caller must know that this fits in memory."""
-        shape = self.sizes[self.scope(factor)]
-        if self.kinds is not None and self.kinds[self.table_of[factor]]:
-            return np.reshape(Scopes(self.alone(factor)).tabulate(), shape)
-        return (
-            self.entries(factor).reshape(shape) * self.weights[factor]
-            if self.weights is not None
-            else self.entries(factor).reshape(shape)
-        )
+        """With its weight applied, and written out if it has structure."""
+        entries = self.entries(factor) if self.is_plain else self.alone(factor).written_out.values
+        return entries.reshape(self.sizes[self.scope(factor)])
+
+    @cached_property
+    def tables_and_rest(self) -> tuple[FlatModel, FlatModel | None]:
+        """The tables with the constant, and the factors with structure if there are any."""
+        if self.kinds is None:
+            return self, None
+        tables = self.select(np.flatnonzero(self.factor_kinds == TABLE)).replace(constant=self.constant)
+        return tables, self.select(np.flatnonzero(self.factor_kinds))
+
+    @cached_property
+    def table_entries(self) -> Floats:
+        """How many entries each factor has as a table, up to 2^900."""
+        bits = np.diff(np.append(0, np.log2(self.sizes)[self.scope_vars].cumsum())[self.scope_start])
+        entries: Floats = np.rint(np.exp2(bits.clip(max=900)))
+        return entries
+
+    @property
+    def written_out(self) -> FlatModel:
+        """The same factors in the same order, each as a plain table, unless that would not fit."""
+        return self if self.is_plain else self._written_out
+
+    @cached_property
+    def _written_out(self) -> FlatModel:
+        MemoryLimit().require(8 * self.table_entries.sum(), "writing out every factor as a table", "solve does not")
+        table_start = starts_of(self.table_entries.astype(np.int64))
+        arrays = np.arange(self.factor_count), table_start, Scopes(self).tabulate(table_start)
+        return FlatModel(self.sizes, self.scope_start, self.scope_vars, *arrays, self.constant)
 
     def alone(self, factor: int) -> FlatModel:
         """One factor, over its own scope."""

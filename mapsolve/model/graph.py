@@ -44,7 +44,7 @@ class FactorGraph:
         return model
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__}: {len(self.variables):,} variables, {self.flat.factor_count:,} factors>"
+        return f"<{type(self).__name__}: {len(self.variables):,} variables, {self.compact.factor_count:,} factors>"
 
     def _repr_html_(self) -> str:
         variables = self.variables
@@ -195,6 +195,11 @@ class FactorGraph:
 
     @property
     def flat(self) -> FlatModel:
+        """`compact` with every factor as a plain table, for methods that take nothing else."""
+        return self.compact.written_out
+
+    @property
+    def compact(self) -> FlatModel:
         """The model as it stands, in flat arrays that later additions leave alone."""
         packed, blocks = self._factors
         if packed is None or blocks or packed.variable_count != len(self.variables):
@@ -206,13 +211,13 @@ class FactorGraph:
     def to_factor_graph(self) -> FactorGraph:
         """A copy as a plain factor graph. Later additions to either leave the other alone."""
         model = FactorGraph()
-        model.variables, model.floor, model._factors = self.variables.copy(), self.floor, (self.flat, [])
+        model.variables, model.floor, model._factors = self.variables.copy(), self.floor, (self.compact, [])
         model.objective_sign = self.objective_sign
         return model
 
     def factor(self, index: int) -> Factor:
         """A copy of one factor, by its position."""
-        flat = self.flat
+        flat = self.compact
         index = range(flat.factor_count)[index]
         scope = flat.scope(index)
         if flat.kinds is not None and flat.kinds[flat.table_of[index]]:
@@ -222,7 +227,7 @@ class FactorGraph:
     @property
     def factors(self) -> list[Factor]:
         """Copies of all factors, in the order in which they were added."""
-        return [self.factor(index) for index in range(self.flat.factor_count)]
+        return [self.factor(index) for index in range(self.compact.factor_count)]
 
     def log_value(self, assignment: Assignment | Sequence[int] | Ints) -> float:
         """The sum of the factors' natural logs at an assignment, given by name or as an array of state indices."""
@@ -230,13 +235,13 @@ class FactorGraph:
 
     def precision(self, given: FlatModel | None = None) -> Precision:
         """How close an answer must come to be optimal. `given` is the model with the evidence put in."""
-        return Precision.of(self.flat, given, costs=self.objective_sign is not None)
+        return Precision.of(self.compact, given, costs=self.objective_sign is not None)
 
     def _value(self, states: Ints, precision: Precision) -> tuple[float, Total | None]:
         """A cost file's decimals are added exactly, so that 0.1 and 0.2 make 0.3."""
-        value = self.flat.score(states)
+        value = self.compact.score(states)
         exact = self.objective_sign is not None or self.floor > -math.inf
-        total = precision.total(self.flat, states) if exact and value > -math.inf else None
+        total = precision.total(self.compact, states) if exact and value > -math.inf else None
         return (value, None) if total is None else (float(total), total)
 
     def evaluate(self, states: Ints, precision: Precision) -> tuple[float, Total | None]:
@@ -256,7 +261,7 @@ class FactorGraph:
             states = self.variables.encode({**dict.fromkeys(hidden, 0), **assignment})
         else:
             states = self.variables.encode(np.insert(assignment, hidden.start, np.zeros(len(hidden), np.int64)))
-        self.flat.choose_greedily(states, hidden)
+        self.compact.choose_greedily(states, hidden)
         return states
 
 

@@ -111,11 +111,11 @@ class BayesianNetwork(_Network):
             raise
 
     @property
-    def flat(self) -> FlatModel:
+    def compact(self) -> FlatModel:
         if len(self._parents) < len(self.variables):
             missing = next(variable for variable in range(len(self.variables)) if variable not in self._parents)
             raise InputError(f"variable {self.variables.name(missing)!r} has no conditional table")
-        return super().flat
+        return super().compact
 
     def parents(self, name: Hashable) -> list[Hashable]:
         return [self.variables.name(parent) for parent in self._parents.get(self.variables.index(name), ())]
@@ -125,7 +125,7 @@ class BayesianNetwork(_Network):
 
     def cpt(self, name: Hashable) -> Factor:
         """P(name | its parents), with the child's axis last."""
-        flat = self.flat
+        flat = self.compact
         return self.factor(int((flat.scope_vars[flat.scope_start[1:] - 1] == self.variables.index(name)).argmax()))
 
     def with_ancestors(self, indices: Iterable[int]) -> list[int]:
@@ -154,14 +154,14 @@ class BayesianNetwork(_Network):
         """The network whose conditional tables are the model's factors, each with its child last."""
         network = cls()
         network.variables = model.variables.copy()
-        flat = model.flat
+        flat = model.compact
         for factor in range(flat.factor_count):
             if kind := flat.factor_kinds[factor]:
                 network._admit_structured(Block(flat.scope(factor)[None], flat.entries(factor)[None], kind))
             else:
                 network._admit(flat.scope(factor).tolist(), flat.table(factor))
         network._factors = (flat, [])
-        _ = network.flat  # Refuses a variable without a table.
+        _ = network.compact  # Refuses a variable without a table.
         return network
 
     def to_networkx(self) -> nx.DiGraph[Any]:

@@ -46,7 +46,7 @@ class Precision(NamedTuple):
     @classmethod
     def of(cls, model: FlatModel, given: FlatModel | None = None, *, costs: bool = False) -> Precision:
         """`given` is the model with the evidence put in. `costs` holds a cost file to its steps, however small."""
-        fine, decimals = TOLERANCE * min(1.0, (given or model).totals.spread), model.decimals
+        fine, decimals = TOLERANCE * min(1.0, (given or model).totals.spread or 1.0), model.decimals
         return cls(fine, decimals if decimals is not None and (costs or 10.0**-decimals >= 2 * fine) else None)
 
     def counts_steps(self, magnitude: float) -> bool:

@@ -12,7 +12,6 @@ from mapsolve.elimination.buckets import StoppedError
 from mapsolve.kernels.base import Stop
 from mapsolve.kernels.presolve import restriction as kernel
 from mapsolve.model.flat import FlatModel
-from mapsolve.model.limits import MemoryLimit
 from mapsolve.support.arrays import Ints, Mask
 
 
@@ -33,18 +32,26 @@ class Restriction:
     """The model on the states that `live` marks; it has one flag per state, and one set at least per variable.
 
     Factors without a free variable go into the constant. With `nest`, those that another covers are added into it.
-    Factors with structure become tables if those have up to `most_entries`; with infinity the model becomes plain.
+    Factors with structure become tables if those have up to `most_entries`. Unless `weighted`, weights are
+    multiplied in.
     """
 
     def __init__(
-        self, model: FlatModel, live: Mask, *, nest: bool = False, most_entries: float = 0, stop: Stop | None = None
+        self,
+        model: FlatModel,
+        live: Mask,
+        *,
+        nest: bool = False,
+        most_entries: float = 0,
+        weighted: bool = True,
+        stop: Stop | None = None,
     ) -> None:
         self._state_start, self._live = model.state_start[:-1], np.flatnonzero(live)
         live_start = np.searchsorted(self._live, model.state_start)
         counts = live_start[1:] - live_start[:-1]
         self._first_live = live_start[:-1]
         self.free_variables = np.flatnonzero(counts > 1)
-        copier = kernel.Restriction(model, live, most_entries, stop)
+        copier = kernel.Restriction(model, live, most_entries, weighted, stop)
         if nest:
             copier.nest()
         same = len(self._live) == len(live) and len(self.free_variables) == len(counts) and copier.keeps_every_factor()
@@ -106,10 +113,5 @@ def condition(model: FlatModel, observed: Mapping[int, int]) -> Restriction | Un
     return Restriction(model, fixing(model, variables, states))
 
 
-def as_tables(model: FlatModel, memory: MemoryLimit, stop: Stop | None = None) -> Restriction | Unchanged:
-    """The plain model with every factor written out in full, unless that would not fit."""
-    if model.is_plain:
-        return Unchanged(model)
-    bits = np.diff(np.append(0, np.log2(model.sizes)[model.scope_vars].cumsum())[model.scope_start])
-    memory.require(8 * np.exp2(bits.clip(max=900)).sum(), "writing out every factor as a table", "use solve instead")
-    return Restriction(model, np.ones(model.state_start[-1], bool), most_entries=np.inf, stop=stop)
+def all_live(model: FlatModel) -> Mask:
+    return np.ones(model.state_start[-1], bool)

@@ -13,7 +13,7 @@ from mapsolve.model.result import Progress, Result
 from mapsolve.model.variables import Assignment
 from mapsolve.queries.options import check_amount, make_limits
 from mapsolve.runtime.tracker import Tracker
-from mapsolve.strategy.auto import solve_automatically, solve_by_engines, solve_directly
+from mapsolve.strategy.auto import offer_greedy, solve_automatically, solve_by_engines, solve_directly
 from mapsolve.support.arrays import Ints
 from mapsolve.support.errors import InputError
 
@@ -52,7 +52,7 @@ def solve(
     if certificate and method != "auto":
         raise InputError(f"a certificate comes from the method 'auto', not {method!r}")
     observed = model.variables.observed(evidence)
-    tracker = Tracker(model, observed, limits, gap)
+    tracker = Tracker(model, observed, limits, gap, compact=method == "auto" and not certificate)
     if start is not None:
         if isinstance(start, dict) and evidence is not None:
             start = {**start, **evidence}
@@ -96,6 +96,8 @@ def _run(
             solve_automatically(tracker)
 
     tracker.supervise(work, on_progress)
+    if tracker.states is None and not tracker.solved:
+        offer_greedy(tracker)
 
 
 def _free_order(tracker: Tracker, order: Iterable[Hashable]) -> Ints:

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from mapsolve.kernels.tables import common_step
+from mapsolve.model.flat import NOGOOD, FlatModel
 from mapsolve.model.precision import ROUNDING, magnitude_at
 from mapsolve.presolve.restriction import Unchanged
 from mapsolve.runtime.problem import Problem, Reduced
@@ -49,6 +52,20 @@ class Lattice(Reduced):
 def in_whole_steps(problem: Problem) -> Problem:
     """The problem on its lattice, if it has one that is coarse and exact enough."""
     model, slack = problem.model, problem.slack
-    step, deviation = common_step(model.table_start, model.values, model.ranges.greatest, _LEAST_STEP * slack, slack)
-    deviation *= model.factor_count
+    if model.weights is not None:
+        step = 0 if model.decimals is None else 10.0**-model.decimals
+        return Lattice(problem, step, 0.0) if step >= _LEAST_STEP * slack else problem
+    if model.amounts is None:
+        return problem
+    tops = model.ranges.greatest if model.kinds is None else np.where(model.kinds, 0, model.ranges.greatest)
+    step, deviation = common_step(model.table_start, model.amounts, tops, _LEAST_STEP * slack, slack)
+    deviation *= _most_amounts(model, step)
     return Lattice(problem, step, deviation) if step and deviation <= slack / 2 else problem
+
+
+def _most_amounts(model: FlatModel, step: float) -> float:
+    """How many amounts an assignment can add up: one per table, and for other kinds a step's worth or a variable's."""
+    if model.kinds is None or not step:
+        return model.factor_count
+    spreads = model.per_factor(model.ranges.greatest - model.ranges.least).clip(0)
+    return float(np.where(model.factor_kinds > NOGOOD, 2 * (spreads / step + model.arities), 1).sum())

@@ -22,7 +22,7 @@ class Split:
     def __init__(self, whole: Problem, groups: Sequence[Ints], base: Ints) -> None:
         self.whole, self.states = whole, base.copy()
         model = whole.model
-        maxima = model.ranges.greatest[model.table_of]
+        maxima = model.per_factor(model.ranges.greatest)
         maxima[np.concatenate(groups)] = 0
         self.rest = model.constant + float(maxima.sum())
         self.parts = [Part(self, group) for group in groups]

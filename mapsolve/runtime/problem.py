@@ -11,11 +11,17 @@ from mapsolve.kernels.base import Stop
 from mapsolve.model.flat import FlatModel
 from mapsolve.model.limits import MemoryLimit
 from mapsolve.presolve.restriction import Reduction
+from mapsolve.runtime.statistics import Statistics
+from mapsolve.runtime.tuning import Tuning
 from mapsolve.support.arrays import Ints
 
 # An engine that shares the processor is a generator. It does a slice of work, then yields how much, in units of
 # about a nanosecond. The units are counted and not timed, so that runs repeat.
 Steps = Iterator[float]
+
+
+class Pause(float):
+    """Yielded in place of work: the engine has nothing to do until the others have done this much."""
 
 
 @dataclass
@@ -28,6 +34,8 @@ class Limits:
     memory: MemoryLimit = field(default_factory=MemoryLimit)
     stop: Stop = field(default_factory=Stop)
     lock: threading.RLock = field(default_factory=threading.RLock)
+    tuning: Tuning = field(default_factory=Tuning)
+    statistics: Statistics = field(default_factory=Statistics)
 
 
 class Problem:

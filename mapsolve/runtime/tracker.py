@@ -45,9 +45,18 @@ class Tracker(Problem):
     says so, and `strategy.exact` can take over.
     """
 
-    def __init__(self, graph: FactorGraph, observed: Mapping[int, int], limits: Limits, gap: float | None = None):
+    def __init__(
+        self,
+        graph: FactorGraph,
+        observed: Mapping[int, int],
+        limits: Limits,
+        gap: float | None = None,
+        *,
+        compact: bool = False,
+    ):
+        """Unless `compact`, every factor becomes a plain table."""
         self.started = time.monotonic()
-        self.graph, self.original, self.wanted_gap = graph, graph.flat, gap
+        self.graph, self.original, self.wanted_gap = graph, graph.compact if compact else graph.flat, gap
         self.conditioning = condition(self.original, observed)
         self.precision = graph.precision(self.conditioning.model)
         model = self.conditioning.model
@@ -93,9 +102,14 @@ class Tracker(Problem):
         return gap <= self.precision.target(magnitude) or self.precision.closes(gap, magnitude)
 
     def _improved(self, states: Ints) -> None:
-        self._tightened()
+        self.limits.statistics.note_value()
+        self._changed()
 
     def _tightened(self) -> None:
+        self.limits.statistics.note_bound()
+        self._changed()
+
+    def _changed(self) -> None:
         if self._history is not None:
             value = self.value + self.offset if self.value > self.floor else -math.inf
             self._history.append(Progress(time.monotonic() - self.started, value, max(value, self.bound + self.offset)))
@@ -120,7 +134,7 @@ class Tracker(Problem):
                 on_progress(self._history.popleft())
 
         self._history = deque() if on_progress else None
-        self._tightened()
+        self._changed()
         if not self.limits.stop.raised and (reason := supervise(work, self.limits.stop, self.limits.deadline, report)):
             self.stop(reason)
         self.limits.stop.raised = True

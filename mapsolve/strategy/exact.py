@@ -65,7 +65,7 @@ class _Search:
     def __init__(self, tracker: Tracker, solve: Callable[[Tracker], None]) -> None:
         assert tracker.states is not None
         self.tracker, self.solve = tracker, solve
-        original, decimals, floor = tracker.original, tracker.precision.decimals, tracker.graph.floor
+        original, decimals, floor = tracker.graph.flat, tracker.precision.decimals, tracker.graph.floor
         self.whole = decimals is not None
         self.model = original.with_values(in_steps(original.values, decimals or 0), 0.0)
         self.states = tracker.conditioning.undo(tracker.states)

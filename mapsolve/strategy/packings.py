@@ -3,7 +3,7 @@
 import numpy as np
 
 from mapsolve.relaxation.packing import Packing, mildest_penalty
-from mapsolve.runtime.problem import Problem, Steps
+from mapsolve.runtime.problem import Pause, Problem, Steps
 from mapsolve.strategy.scheduler import Scheduler
 
 _MOST_CLASHING = 0.3  # The share of pairs of items. Beyond it so few fit together that a plain search ends sooner.
@@ -16,14 +16,14 @@ def pack_when_possible(scheduler: Scheduler, problem: Problem) -> Steps:
     size = model.entry_count * model.counts.largest_arity
     if size > _MOST_PACKED or not problem.limits.memory.allows(_BYTES_PER_PACKED * size):
         return
-    yield 3e6
+    yield Pause(3e6)
     penalty = mildest_penalty(model, model.ceiling - problem.bound)
     for wait in 1e6 * 1.5 ** np.arange(40):
         if model.ceiling - problem.bound >= penalty:
             return
         if (margin := model.ceiling - (cutoff := problem.cutoff)) < penalty:
             break
-        yield wait
+        yield Pause(wait)
     else:
         return
     packing = Packing(model, margin)

@@ -47,6 +47,10 @@ class _Goal(Problem):
         self._target, self._room = -draft.margin, draft.tracker.slack / 2
 
     @property
+    def slack(self) -> float:
+        return self._room
+
+    @property
     def cutoff(self) -> float:
         """A little below the target, to leave room for the checker's rounding."""
         return max(self._target - self._room, self.value + self._room)

@@ -10,7 +10,7 @@ from mapsolve.engines.search import search
 from mapsolve.engines.tree import Tree
 from mapsolve.presolve.restriction import Unchanged
 from mapsolve.relaxation.clusters import ClusterSearch, with_clusters
-from mapsolve.runtime.problem import Problem, Reduced, Steps
+from mapsolve.runtime.problem import Pause, Problem, Reduced, Steps
 from mapsolve.strategy.loose_core import solve_core
 from mapsolve.strategy.scheduler import Scheduler, Task
 from mapsolve.strategy.shrinking import (
@@ -49,7 +49,7 @@ class Refinement:
         self._searches: list[Task] = []
         self._cores: list[Task] = []
         self._searched: DualAscent | None = None
-        scheduler.add(self._refine(problem), problem, 2, 2.1 - 0.9 * _search_share(problem))
+        scheduler.add(self._refine(problem), problem, 2, 2.1 - 0.9 * _search_share(problem), engine="ascent")
 
     def _refine(self, problem: Problem) -> Steps:
         parts = [problem]
@@ -107,12 +107,18 @@ class Refinement:
             threads = self.scheduler.threads  # Each one copies the dual, and has a trail of about twice its size.
             threads = threads if problem.limits.memory.allows(3 * threads * ascent.dual.nbytes) else 1
             steps = [search(tree, ascent.dual, ascent.bound, splits=ascent.can_shift_tables) for _ in range(threads)]
-            self._searches = [self.scheduler.add(each, problem, 2, _search_share(problem)) for each in steps]
+            self._searches = [
+                self.scheduler.add(each, problem, 2, _search_share(problem), engine="search") for each in steps
+            ]
         self._newly_wide = False
 
     def _hand_to_core(self, ascent: DualAscent, shifted: Problem) -> None:
-        if self.with_core and all(task.ended for task in self._cores):
-            self._cores = [self.scheduler.add(solve_core(shifted, ascent.round(), _solve_alone), shifted, 4, 0.3)]
+        if self.with_core and shifted.model.is_plain and all(task.ended for task in self._cores):
+            self._cores = [
+                self.scheduler.add(
+                    solve_core(shifted, ascent.round(), _solve_alone), shifted, 4, 0.3, engine="loose core"
+                )
+            ]
 
     def _strengthened(self, ascent: DualAscent, shifted: Problem) -> Generator[float, None, Problem]:
         model = shifted.model
@@ -125,7 +131,7 @@ class Refinement:
             self._least_gain = _THOROUGH
             return simplified(shifted)
         while ascent.margin == math.inf:  # Without an assignment, nothing says how near the best an entry must be.
-            yield presolve_work(shifted)
+            yield Pause(presolve_work(shifted))
         self._clusters = self._clusters or ClusterSearch(ascent.margin, model.variable_count)
         clusters, work = self._clusters.find(ascent.dual, shifted.limits.stop, self._rng)
         self._empty_rounds = 0 if clusters else self._empty_rounds + 1
@@ -147,7 +153,7 @@ def _cancel(tasks: list[Task]) -> None:
 
 
 def _solve_alone(problem: Problem) -> Steps:
-    scheduler = Scheduler(problem.limits)
+    scheduler = Scheduler(problem)
     for part in independent_parts(simplified(problem)):
         eliminate_if_cheap(part)
         Refinement(scheduler, part, with_core=False)

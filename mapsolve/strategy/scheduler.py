@@ -2,85 +2,156 @@
 
 from __future__ import annotations
 
+import math
 import threading
 from contextlib import suppress
 
 from mapsolve.elimination.buckets import StoppedError
-from mapsolve.runtime.problem import Limits, Problem, Steps
+from mapsolve.runtime.problem import Pause, Problem, Steps
 
 _TRIAL_WORK = 1e7  # What any engine may spend before it has to show progress.
 _WORK_BEFORE_THREADS = 2e7  # Shorter solves would only wait for the interpreter's lock.
 _MOST_THREADS = 16  # More would queue for that lock between their slices.
-_PROGRESS = 0.97  # The share of the gap that may remain for an engine's work to count as fruitful.
+_PROGRESS = 0.97  # The share of the gap that may remain for a prover's work to count as fruitful.
+# The share of all work that heuristics get: always, while the value is still improving, and while no proof is near.
+_LEAST_PART, _FRESH_PART, _HOPELESS_PART = 0.04, 0.3, 0.6
+_NEAR, _FAR = 5, 16  # Doublings of the work so far that a proof would take, at the rate of the last two.
+_PATIENCE = 3e8  # Work before which that rate says little, as most bounds start slowly.
 
 
 class Task:
-    """An engine at work on a problem. Its `share` fades, down to `least_share`, while it stops closing the gap."""
+    """An engine at work on a problem. Its `share` fades, down to `least_share`, while its work bears no fruit.
 
-    def __init__(self, steps: Steps, problem: Problem, share: float, least_share: float, clock: float) -> None:
-        self.steps, self.problem, self.share, self.least_share, self.clock = steps, problem, share, least_share, clock
-        self.running = self.ended = False
+    A heuristic is there to find assignments, and any better one is fruit. A prover must close part of the gap.
+    """
+
+    def __init__(self, engine: str, steps: Steps, problem: Problem, share: float, least_share: float) -> None:
+        self.engine, self.steps, self.problem, self.share, self.least_share = engine, steps, problem, share, least_share
+        self.heuristic = self.running = self.ended = False
+        self.clock = self.starts_at = 0.0
         self._fruitful_work, self._fruitless_work, self._closed = _TRIAL_WORK, 0.0, 1.0
 
-    def step(self) -> float:
+    def step(self, now: float) -> float:
+        """`now` is the work that all tasks have done so far."""
         problem = self.problem
-        problem.best_states()  # What others found is no credit to this task.
-        margin = problem.margin
-        work = next(self.steps, None)
-        if work is None:
-            self.ended = True
+        with problem.limits.statistics.running(self.engine) as record:
+            problem.best_states()  # What others found is no credit to this task.
+            margin = problem.margin
+            value = problem.value
+            work = next(self.steps, None)
+        if work is None or isinstance(work, Pause):
+            self.ended, self.starts_at = self.ended or work is None, now + (work or 0)
             return 0.0
+        record.work += work
         self._fruitless_work += work
         if 0 < margin != problem.margin:
             self._closed *= problem.margin / margin
-        if self._closed < _PROGRESS:
+        if problem.value > value if self.heuristic else self._closed < _PROGRESS:
             self._fruitful_work, self._fruitless_work, self._closed = self._fruitful_work + self._fruitless_work, 0, 1
         fading = (self._fruitful_work / (self._fruitful_work + self._fruitless_work)) ** 2
         self.clock += work / max(self.least_share, self.share * fading)
         return work
 
 
-class Scheduler:
-    """Always runs the waiting task whose clock is furthest behind; a clock advances by work over share."""
+class Outlook:
+    """What the course of a problem's value and bound says about where work should go."""
 
-    def __init__(self, limits: Limits, threads: int = 1) -> None:
-        self.limits, self.threads = limits, min(threads, _MOST_THREADS)
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.work = problem, 0.0
+        self._value, self._improved_at = problem.value, 0.0
+        self._bounds = [(0.0, math.inf)]
+
+    def add(self, work: float) -> None:
+        self.work += work
+        if self.problem.value > self._value:
+            self._value, self._improved_at = self.problem.value, self.work
+        if self.work > 1.1 * self._bounds[-1][0]:
+            self._bounds.append((self.work, self.problem.bound))
+            while self._bounds[1][0] < self.work / 4:
+                del self._bounds[0]
+
+    @property
+    def heuristics_part(self) -> float:
+        fall, margin = self._bounds[0][1] - self.problem.bound, self.problem.margin
+        doublings = 2 * margin / fall if fall > 0 and margin < math.inf else math.inf
+        hopeless = min(1.0, max(0.0, (doublings - _NEAR) / (_FAR - _NEAR))) * self.work / (self.work + _PATIENCE)
+        fresh = 1.0 if margin == math.inf else min(1.0, (self._improved_at + _TRIAL_WORK) / (self.work + 1)) ** 2
+        return _LEAST_PART + max(_FRESH_PART * fresh, _HOPELESS_PART * hopeless)
+
+
+class Scheduler:
+    """Heuristics and provers each get their part of the work. Within either, the waiting task whose clock is furthest
+    behind goes next; a clock advances by work over share."""
+
+    def __init__(self, problem: Problem, threads: int = 1) -> None:
+        self.limits, self.threads = problem.limits, min(threads, _MOST_THREADS)
+        self._outlook = Outlook(problem)
         self._tasks: list[Task] = []
         self._changed = threading.Condition()
-        self._now = 0.0
+        self._now = {False: 0.0, True: 0.0}
+        self._owed = 0.0  # To the heuristics.
 
-    def add(self, steps: Steps, problem: Problem, share: float, least_share: float, delay: float = 0.0) -> Task:
-        task = Task(steps, problem, share, least_share, self._now + delay)
+    def add(
+        self,
+        steps: Steps,
+        problem: Problem,
+        share: float,
+        least_share: float,
+        delay: float = 0.0,
+        *,
+        engine: str = "",
+        heuristic: bool = False,
+    ) -> Task:
+        """The task starts once the others have done `delay` more work, or have ended."""
+        task = Task(engine or steps.__name__, steps, problem, share, least_share)  # type: ignore[attr-defined]
+        task.heuristic, task.ended = heuristic, not self.limits.tuning.allows(task.engine)
+        task.starts_at = self._outlook.work + delay
         with self._changed:
             self._tasks.append(task)
             self._changed.notify()
+        return task
+
+    def _next(self, waiting: list[Task]) -> Task:
+        if not (due := [task for task in waiting if task.starts_at <= self._outlook.work]):
+            due = [min(waiting, key=lambda task: task.starts_at)]
+            if not any(task.running for task in self._tasks):
+                self._outlook.work = due[0].starts_at
+        if not any(task.heuristic == (self._owed > 0) and task.starts_at <= self._outlook.work for task in self._tasks):
+            self._owed = 0.0  # Time that one side cannot use is not saved up for it.
+        task = min(due, key=lambda task: (task.heuristic != (self._owed > 0), task.clock))
+        # Nor does a task save up while it pauses. A spare thread runs tasks far ahead of their turn, and new tasks
+        # must not queue behind those.
+        task.clock = max(task.clock, self._now[task.heuristic])
+        rivals = (each for each in self._tasks if each.heuristic == task.heuristic and (each.running or each in due))
+        self._now[task.heuristic] = max(self._now[task.heuristic], min(each.clock for each in rivals))
         return task
 
     def _take(self) -> Task | None:
         with self._changed:
             while not self.limits.stop.raised:
                 self._tasks = [task for task in self._tasks if task.running or not task.ended]
-                waiting = [task for task in self._tasks if not task.running]
                 if not self._tasks:
                     break
-                if not waiting:
+                if not (waiting := [task for task in self._tasks if not task.running]):
                     self._changed.wait()
                     continue
-                task = min(waiting, key=lambda task: task.clock)
+                task = self._next(waiting)
                 task.ended = task.problem.finished
                 if not task.ended:
-                    # A spare thread runs tasks far ahead of their turn, and new tasks must not queue behind those.
-                    task.running, self._now = True, max(self._now, min(each.clock for each in self._tasks))
+                    task.running = True
                     return task
         return None
 
     def steps(self) -> Steps:
         while task := self._take():
+            work = 0.0
             try:
-                work = task.step()
+                work = task.step(self._outlook.work)
             finally:
                 with self._changed:
                     task.running = False
+                    self._outlook.add(work)
+                    self._owed += work * (self._outlook.heuristics_part - task.heuristic)
                     self._changed.notify_all()
             yield work
 

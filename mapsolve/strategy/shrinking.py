@@ -8,17 +8,31 @@ import numpy as np
 
 from mapsolve.engines.ve import solve_by_plan
 from mapsolve.model.flat import FlatModel
-from mapsolve.presolve.restriction import Restriction
+from mapsolve.presolve.recognition import with_implied_all_different, with_nogoods, without_low_rows
+from mapsolve.presolve.restriction import Restriction, Unchanged
 from mapsolve.presolve.roof import network_bytes, roof_duality
-from mapsolve.presolve.simplify import Chain, simplify
+from mapsolve.presolve.simplify import SMALL_TABLE, Chain, simplify
 from mapsolve.runtime.parts import Split
-from mapsolve.runtime.problem import Limits, Problem, Reduced, Steps
+from mapsolve.runtime.problem import Limits, Pause, Problem, Reduced, Steps
 from mapsolve.structure.orders import Plan, best_plan, components, greedy_order
 
 _CHEAP_WORK, _CHEAP_PASSES = 1e7, 8
+_TABULATING_WORK = 200  # Per entry of a factor with structure, with room for the elimination itself.
 _DEARER_WORK = (1e9, 5e10)
 CHEAP_BITS, _WIDE_BITS, _WIDE_ENTRIES = 8, (14, 12, 10), 100_000
 _MOST_PARTS = 16  # More components are bundled, and split again once they have shrunk.
+
+
+def with_structure(problem: Problem) -> Problem:
+    """The problem with the kinds that its tables turn out to have."""
+    model = without_low_rows(with_nogoods(problem.model, SMALL_TABLE + 1))
+    return problem if model is problem.model else Reduced(problem, Unchanged(model))
+
+
+def with_implied_factors(problem: Problem) -> Problem:
+    """The problem with factors that change no value, but tighten its relaxation."""
+    model = with_implied_all_different(problem.model)
+    return problem if model is problem.model else Reduced(problem, Unchanged(model))
 
 
 def simplified(problem: Problem, bits: float | None = None) -> Problem:
@@ -48,7 +62,7 @@ def widest_bits(model: FlatModel) -> float | None:
 
     It tightens the relaxation and spares search the easy variables, as long as the tables that it leaves stay small.
     """
-    for bits in _WIDE_BITS if model.entry_count < _WIDE_ENTRIES else ():
+    for bits in _WIDE_BITS if model.is_plain and model.entry_count < _WIDE_ENTRIES else ():
         plan = Plan(model, greedy_order(model, bits))
         if 0 < plan.message_sizes[plan.parents == len(plan.order)].sum() < _WIDE_ENTRIES:
             return bits
@@ -60,6 +74,8 @@ def presolve_work(problem: Problem) -> float:
 
 
 def _plan_within(model: FlatModel, limits: Limits, most_work: float) -> Plan | None:
+    if not model.is_plain:
+        return None
     plan = best_plan(model, most_work=most_work, stop=limits.stop)
     return plan if plan.work <= most_work and limits.memory.allows(plan.memory()) else None
 
@@ -70,6 +86,12 @@ def cheap_plan(model: FlatModel, limits: Limits) -> Plan | None:
 
 
 def eliminate_if_cheap(problem: Problem) -> None:
+    if (
+        not problem.finished
+        and not problem.model.is_plain
+        and problem.model.table_entries.sum() < _CHEAP_WORK / _TABULATING_WORK
+    ):
+        problem = Reduced(problem, Unchanged(problem.model.written_out))
     if not problem.finished and (plan := cheap_plan(problem.model, problem.limits)):
         solve_by_plan(problem, plan)
 
@@ -77,9 +99,9 @@ def eliminate_if_cheap(problem: Problem) -> None:
 def eliminate_when_due(problem: Problem) -> Steps:
     """Solve by a dearer elimination once the other engines have spent as much, as they may need far more."""
     for most_work in _DEARER_WORK:
-        yield most_work / 25 + 10 * presolve_work(problem)
+        yield Pause(most_work / 8 + 30 * presolve_work(problem))
         if plan := _plan_within(problem.model, problem.limits, most_work):
-            yield plan.work / 2
+            yield Pause(plan.work)
             solve_by_plan(problem, plan)
 
 

@@ -166,5 +166,5 @@ def test_a_search_loads_no_slow_library(tmp_path):
     mapsolve.write(mapsolve.generate.grid(12, states=4), tmp_path / "grid.uai")
     line = [sys.executable, "-X", "importtime", "-m", "mapsolve", "solve", tmp_path / "grid.uai", "--time-limit", "2"]
     loaded = {row.split()[-1] for row in subprocess.run(line, capture_output=True, text=True).stderr.splitlines()}
-    assert "mapsolve.engines.annealing" in loaded
+    assert "mapsolve.engines.local_search" in loaded
     assert not loaded & {"numpy.random", "numpy.ma", "scipy", "networkx", "rich", "highspy", "orjson"}

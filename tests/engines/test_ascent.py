@@ -6,8 +6,7 @@ from oracle import Case, grid_case
 from watched import Watched, tangled_case
 
 from mapsolve.engines.ascent import DualAscent
-from mapsolve.presolve.restriction import Restriction
-from mapsolve.presolve.simplify import all_live
+from mapsolve.presolve.restriction import Restriction, all_live
 from mapsolve.relaxation.clusters import ClusterSearch, with_clusters
 from mapsolve.runtime.problem import Reduced
 from mapsolve.support.randomness import SeededRandom

@@ -15,14 +15,14 @@ def test_tables_and_ranges_follow_the_definitions(kind):
     for seed in range(25):
         case = structured_case(seed, [kind])
         model = pickle.loads(pickle.dumps(case.model))
-        least, greatest = map(model.flat.per_factor, model.flat.ranges[:2])
+        least, greatest = map(model.compact.per_factor, model.compact.ranges[:2])
         for index, (factor, (scope, table)) in enumerate(zip(model.factors, case.factors, strict=True)):
             assert list(factor.scope) == scope
             np.testing.assert_allclose(factor.log_table, table, atol=1e-11)
             finite = table[table > -np.inf]
             assert (least[index] - 1e-11 <= finite).all()
             assert (finite <= greatest[index] + 1e-11).all()
-            assert model.flat.ranges.has_zeros or finite.size == table.size
+            assert model.compact.ranges.has_zeros or finite.size == table.size
 
 
 @EVERY_KIND
@@ -30,11 +30,11 @@ def test_tables_and_ranges_follow_the_definitions(kind):
 def test_restricting_twice_keeps_every_value(kind, most_entries):
     for seed in range(25):
         case, rng = structured_case(seed, [kind]), np.random.default_rng(seed)
-        flat, steps = case.model.flat, []
+        flat, steps = case.model.compact, []
         for nest in False, True:
             live = rng.random(flat.state_start[-1]) < 0.75
             live[flat.state_start[:-1] + rng.integers(flat.sizes)] = True
-            steps.append(Restriction(flat, live, nest=nest, most_entries=most_entries))
+            steps.append(Restriction(flat, live, nest=nest, most_entries=most_entries, weighted=most_entries < np.inf))
             flat = steps[-1].model
         assert flat.is_plain or most_entries < np.inf
         for states in rng.integers(flat.sizes, size=(20, flat.variable_count)):
@@ -118,4 +118,4 @@ def test_weights_take_one_number_per_edge():
     model = mapsolve.FactorGraph()
     pixels = model.add_variables(1001, 100)
     model.add_factors(np.column_stack([pixels[:-1], pixels[1:]]), np.eye(100), log=True, weights=np.arange(1, 1001))
-    assert (model.flat.values.size, model.flat.weights.size) == (100 * 100, 1000)
+    assert (model.compact.values.size, model.compact.weights.size) == (100 * 100, 1000)

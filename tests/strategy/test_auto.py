@@ -98,9 +98,8 @@ def test_rounds_that_find_no_cluster_come_to_an_end():
     model = mapsolve.FactorGraph()
     model.add_variables(30, 4)
     model.add_factors(list(itertools.combinations(range(30), 2)), -np.eye(4), log=True)
-    limits = Limits()
-    tasks = scheduler.Scheduler(limits)
-    Refinement(tasks, Tracker(model, {}, limits))
+    tasks = scheduler.Scheduler(tracker := Tracker(model, {}, Limits()))
+    Refinement(tasks, tracker)
     rounds = tasks._tasks[0].steps
     assert sum(1 for _ in itertools.islice(rounds, 500)) < 500
 

@@ -10,14 +10,23 @@ from cython import bint, cclass, cfunc, exceptval, final, nogil, p_double, p_uch
 from cython import longlong as i64
 from cython import p_longlong as p_i64
 from cython.cimports.libc.math import INFINITY, fabs
-from cython.cimports.mapsolve.kernels.base import Stop, prefetch
-from cython.cimports.mapsolve.kernels.dual.kinds import TUPLES, UNARY
+from cython.cimports.mapsolve.kernels.base import Kernel, Stop, prefetch
+from cython.cimports.mapsolve.kernels.dual.layout import (
+    COMPACT,
+    LIVE,
+    PAIR,
+    POTTS,
+    TOP,
+    TUPLES,
+    UNARY,
+)
 from cython.cimports.mapsolve.kernels.dual.redistribution import Redistribution
 from cython.cimports.mapsolve.kernels.sums import Sum, add, value_of
 
 # Per slot of `node_links`: whether the factor has a node before the slot's own in the order, and one after it.
 EARLIER = cython.declare(cython.uchar, 1)
 LATER = cython.declare(cython.uchar, 2)
+APART = cython.declare(cython.uchar, 4)  # Instead of those: the factor is compact, and is updated between passes.
 
 
 @final
@@ -30,6 +39,7 @@ class Ascent(Redistribution):
     sides: p_uchar
     chosen: p_i64
     scores: p_double
+    favours: p_double
     move: p_double
     magnitude = cython.declare(cython.double, visibility="readonly")
 
@@ -37,13 +47,17 @@ class Ascent(Redistribution):
         Redistribution.__init__(self, dual, stop)
         self.order, self.rank = self.ints(order), self.new_ints(self.node_count)
         self.sides = self.new_flags(len(dual.node_links))
-        self.chosen, self.scores = self.new_ints(self.node_count), self.new_floats(dual.largest_node)
-        self.move = self.new_floats(len(dual.state))
+        self.chosen, self.scores = (
+            self.new_ints(self.node_count),
+            self.new_floats(max(dual.largest_node, self.most_states)),
+        )
+        self.move, self.favours = self.new_floats(len(dual.state)), self.new_floats(dual.node_start[-1])
         for place in range(self.node_count):
             self.rank[self.order[place]] = place
         for slot in range(self.node_link_start[self.node_count]):
             factor, own = self.link_factor[self.node_links[slot]], self.rank[self.link_node[self.node_links[slot]]]
-            for link in range(self.link_start[factor], self.link_start[factor + 1]):
+            self.sides[slot] = APART if self.layouts[factor] == COMPACT else 0
+            for link in range(self.link_start[factor], 0 if self.sides[slot] else self.link_start[factor + 1]):
                 rank = self.rank[self.link_node[link]]
                 self.sides[slot] |= EARLIER if rank < own else LATER if rank > own else 0
 
@@ -56,15 +70,9 @@ class Ascent(Redistribution):
         with nogil:
             for _ in range(count):
                 self.coast(momentum, longest)
-                for step in range(2 * self.node_count):
-                    forwards: bint = step < self.node_count
-                    place: i64 = step if forwards else 2 * self.node_count - 1 - step
-                    self.fetch_factors(
-                        self.order[min(place + 2, self.node_count - 1) if forwards else max(place - 2, 0)]
-                    )
-                    self.visit(self.order[place], forwards)
-                    if step % 256 == 0 and self.stopped():
-                        break
+                for direction in range(2):
+                    self.visit_all(direction == 0)
+                    self.update_compact_factors()
                 self.record_move()
 
     def bound(self) -> float:
@@ -74,9 +82,9 @@ class Ascent(Redistribution):
             self.magnitude = fabs(self.constant)
             self.reset_beliefs()
             for factor in range(self.factor_count):
-                if self.kinds[factor] != UNARY:
-                    top = self.maximise(self.link_start[factor])
-                    self.state[self.block_start[factor]] = top
+                if self.layouts[factor] != UNARY:
+                    top = self.top(factor)
+                    self.state[self.block_start[factor] + TOP] = top
                     add(cython.address(total), top)
                     self.magnitude += fabs(top)
             for node in range(self.node_count):
@@ -90,15 +98,19 @@ class Ascent(Redistribution):
         fall = 0.0
         with nogil:
             for factor in range(self.factor_count):
-                if self.kinds[factor] != UNARY and fall < margin:
+                if self.layouts[factor] != UNARY and fall < margin and not self.stopped():
                     fall += self.redistribute(factor, margin - fall)
         return fall
 
-    def round(self) -> Any:
-        """An assignment built in the order of the next pass, each state chosen given those before it."""
-        states = np.empty(self.variable_count, np.int64)
-        out = self.ints(states)
+    def round(self, tie: float) -> Any:
+        """An assignment built in the order of the next pass, each state chosen given those before it.
+
+        Beliefs within `tie` of each other count as equal.
+        """
+        states, held = np.empty(self.variable_count, np.int64), Kernel()
+        out = held.ints(states)
         with nogil:
+            self.favour_choices(tie)
             for place in range(self.node_count):
                 self.choose(self.order[place])
             for variable in range(self.variable_count):
@@ -106,18 +118,67 @@ class Ascent(Redistribution):
         return states
 
     def shifted_tables(self, table_start: Any) -> Any:
-        """A table per factor, then per variable, each with maximum 0 or less. They total the model's less the bound."""
+        """A table per factor, then per variable, each with maximum 0 or less. They total the model's less the bound.
+
+        Compact factors get none. Their shifts go back to their variables, whose tables then total their tops more.
+        """
         values = np.full(table_start[-1], -np.inf)
-        out, starts = self.floats(values), self.ints(table_start)
+        held: Kernel = Kernel()
+        out, starts = held.floats(values), held.ints(table_start)
         with nogil:
             for factor in range(self.factor_count):
-                if self.kinds[factor] == TUPLES:
+                if self.layouts[factor] == TUPLES:
                     self.write_tuples(factor, out + starts[factor])
-                elif self.kinds[factor] != UNARY:
+                elif self.layouts[factor] in (PAIR, POTTS):
                     self.write_pair(factor, out + starts[factor])
             for state in range(self.node_start[self.variable_count]):
                 out[starts[self.factor_count] + state] = self.state[state]
+            for link in range(self.link_start[self.factor_count]):
+                node = self.link_node[link]
+                for state in range(self.size(node) if self.layouts[self.link_factor[link]] == COMPACT else 0):
+                    out[starts[self.factor_count] + self.node_start[node] + state] += self.state[
+                        self.shift_start[link] + state
+                    ]
         return values
+
+    @cfunc
+    @nogil
+    @exceptval(check=False)
+    def visit_all(self, forwards: bint) -> cython.void:
+        for step in range(self.node_count):
+            place: i64 = step if forwards else self.node_count - 1 - step
+            self.fetch_factors(self.order[min(place + 2, self.node_count - 1) if forwards else max(place - 2, 0)])
+            self.visit(self.order[place], forwards)
+            if self.stopped():
+                return
+
+    @cfunc
+    @nogil
+    @exceptval(check=False)
+    def update_compact_factors(self) -> cython.void:
+        """With the shares of their beliefs that the nodes have kept. Tops are stale here, and nothing rests on them."""
+        for factor in range(self.factor_count if self.table_kinds else 0):
+            if self.layouts[factor] == COMPACT and not self.stopped():
+                self.state[self.block_start[factor] + TOP] = 0
+                if self.redistribute(factor, INFINITY) == INFINITY:
+                    return
+
+    @cfunc
+    @nogil
+    @exceptval(check=False)
+    def favour_choices(self, tie: float) -> cython.void:
+        """A compact factor leaves its variables tied between states, and only it knows which of those go together."""
+        for factor in range(self.factor_count if self.table_kinds else 0):
+            if self.layouts[factor] == COMPACT:
+                first, end = self.link_start[factor], self.link_start[factor + 1]
+                scores = self.scores
+                for link in range(first, end):
+                    belief = self.state + self.node_start[self.link_node[link]]
+                    for state in range(self.size(self.link_node[link])):
+                        scores[state] = belief[state] + self.state[self.shift_start[link] + state]
+                    scores += self.size(self.link_node[link])
+                for link in range(first, end if self.split(factor, self.scores) > -INFINITY else first):
+                    self.favours[self.node_start[self.link_node[link]] + self.parts.choice[link - first]] += tie
 
     @cfunc
     @nogil
@@ -195,7 +256,7 @@ class Ascent(Redistribution):
             prefetch(self.tuple_value + self.tuple_start[factor])
             prefetch(self.tuple_index + self.index_start[factor])
             prefetch(self.tuple_index + self.index_start[factor] + 16)
-            prefetch(self.kinds + factor)
+            prefetch(self.layouts + factor)
 
     @cfunc
     @nogil
@@ -207,8 +268,8 @@ class Ascent(Redistribution):
         ahead: i64 = 0
         for slot in range(self.node_link_start[node], self.node_link_start[node + 1]):
             ahead += self.sides[slot] & onwards != 0
-            if self.sides[slot] != onwards:
-                behind += 1
+            behind += self.sides[slot] != onwards
+            if self.sides[slot] != onwards and self.sides[slot] != APART:
                 self.pull(self.node_links[slot], self.maximise(self.node_links[slot]))
         self.normalise(node)
         if ahead:
@@ -225,7 +286,7 @@ class Ascent(Redistribution):
         for state in range(self.node_start[self.node_count]):
             self.state[state] = 0 if self.state[state] > -INFINITY else -INFINITY
         for factor in range(self.factor_count):
-            if self.kinds[factor] == UNARY:
+            if self.layouts[factor] == UNARY:
                 node = self.scope_vars[self.scope_start[factor]]
                 for state in range(self.size(node)):
                     self.state[self.node_start[node] + state] += self.values[
@@ -246,10 +307,11 @@ class Ascent(Redistribution):
     def choose(self, node: i64) -> cython.void:
         size, scores = self.size(node), self.scores
         for state in range(size):
-            scores[state] = self.state[self.node_start[node] + state]
+            scores[state] = self.state[self.node_start[node] + state] + self.favours[self.node_start[node] + state]
+            self.favours[self.node_start[node] + state] = 0
         for slot in range(self.node_link_start[node], self.node_link_start[node + 1]):
             link = self.node_links[slot]
-            if self.kinds[self.link_factor[link]] == TUPLES:
+            if self.layouts[self.link_factor[link]] == TUPLES:
                 self.add_agreeing_tuples(link)
             elif self.sides[slot] & EARLIER:
                 self.add_chosen_line(link)
@@ -279,7 +341,7 @@ class Ascent(Redistribution):
     @exceptval(check=False)
     def add_agreeing_tuples(self, link: i64) -> cython.void:
         factor, node = self.link_factor[link], self.link_node[link]
-        count = cython.cast(i64, self.state[self.block_start[factor] + 1])
+        count = cython.cast(i64, self.state[self.block_start[factor] + LIVE])
         self.load(factor)
         for other in range(self.link_start[factor], self.link_start[factor + 1]):
             if self.rank[self.link_node[other]] < self.rank[node]:
@@ -300,7 +362,7 @@ class Ascent(Redistribution):
     @exceptval(check=False)
     def write_tuples(self, factor: i64, out: p_double) -> cython.void:
         """Separators of several variables have no table of their own, so their factors share their beliefs."""
-        count = cython.cast(i64, self.state[self.block_start[factor] + 1])
+        count = cython.cast(i64, self.state[self.block_start[factor] + LIVE])
         self.load(factor)
         for link in range(self.link_start[factor], self.link_start[factor + 1]):
             node = self.link_node[link]
@@ -309,7 +371,7 @@ class Ascent(Redistribution):
                 for row in range(count):
                     self.totals[row] += share * self.state[self.node_start[node] + states[row]]
         for row in range(count):
-            residual = self.totals[row] - self.state[self.block_start[factor]]
+            residual = self.totals[row] - self.state[self.block_start[factor] + TOP]
             out[self.tuple_entry[self.tuple_start[factor] + row]] = min(0.0, residual)
 
     @cfunc
@@ -317,7 +379,7 @@ class Ascent(Redistribution):
     @exceptval(check=False)
     def write_pair(self, factor: i64, out: p_double) -> cython.void:
         first = self.link_start[factor]
-        columns, top = self.size(self.link_node[first + 1]), self.state[self.block_start[factor]]
+        columns, top = self.size(self.link_node[first + 1]), self.state[self.block_start[factor] + TOP]
         table = self.values + self.table_start[self.table_of[factor]]
         row_shift, column_shift = self.state + self.shift_start[first], self.state + self.shift_start[first + 1]
         for row in range(self.size(self.link_node[first])):

@@ -1,11 +1,11 @@
-from mapsolve.kernels.base cimport ModelKernel
+from mapsolve.kernels.kinds.kind cimport KindKernel, Split
 
-cdef class Messages(ModelKernel):
+cdef class Messages(KindKernel):
     cdef long long node_count
     cdef long long *node_start
     cdef long long *node_link_start
     cdef long long *node_links
-    cdef long long *kinds
+    cdef long long *layouts
     cdef long long *block_start
     cdef long long *link_start
     cdef long long *link_node
@@ -20,9 +20,12 @@ cdef class Messages(ModelKernel):
     cdef double *totals
     cdef double *marginal
     cdef int *live_columns
+    cdef Split parts
     cdef public double work
     cdef int* column(self, long long link) noexcept nogil
     cdef double load(self, long long factor) noexcept nogil
     cdef void fill_marginal(self, long long link) noexcept nogil
     cdef double maximise(self, long long link) noexcept nogil
+    cdef double split(self, long long factor, double* scores) noexcept nogil
+    cdef double top(self, long long factor) noexcept nogil
     cdef double normalise(self, long long node) noexcept nogil

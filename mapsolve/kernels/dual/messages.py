@@ -8,27 +8,34 @@ import cython
 from cython import cclass, cfunc, exceptval, nogil, p_double, p_int
 from cython import longlong as i64
 from cython.cimports.libc.math import INFINITY
-from cython.cimports.mapsolve.kernels.base import ModelKernel, Stop
-from cython.cimports.mapsolve.kernels.dual.kinds import POTTS, TUPLES
+from cython.cimports.mapsolve.kernels.base import Stop
+from cython.cimports.mapsolve.kernels.dual.layout import (
+    COMPACT,
+    LIVE,
+    POTTS,
+    SHIFTS,
+    TUPLES,
+)
+from cython.cimports.mapsolve.kernels.kinds.kind import Kind, KindKernel
 
 SMALL_TABLE = cython.declare(i64, 16)  # Entries, up to which skipping dead states costs more than it saves.
 
 
 @cclass
-class Messages(ModelKernel):
+class Messages(KindKernel):
     """The operations that ascent, probing and search share, over the arrays of a `Dual`.
 
-    `state` holds each node's belief, then a block per factor: its top, its number of live tuples, its tension (see
-    `Redistribution`), and a shift per link and node state. A factor's residual is its table plus its links' shifts, and
+    `state` holds each node's belief, then a block per factor as in layout.pxd, with a shift per link and node state.
+    `Redistribution` explains the tension. A factor's residual is its table plus its links' shifts, and
     a node's belief is its unary table less its links' shifts. Invariant: up to a constant, every assignment of live
     states totals what it does in the model; each belief has maximum 0; no residual exceeds its factor's top; and -inf
     marks what is dead.
     """
 
     def __init__(self, dual: Any, stop: Stop | None = None, seed: int = 0) -> None:
-        ModelKernel.__init__(self, dual.model, stop, seed)
+        KindKernel.__init__(self, dual.model, stop, seed)
         self.node_count = len(dual.node_start) - 1
-        self.node_start, self.kinds = self.ints(dual.node_start), self.ints(dual.kinds)
+        self.node_start, self.layouts = self.ints(dual.node_start), self.ints(dual.layouts)
         self.node_link_start, self.node_links = self.ints(dual.node_link_start), self.ints(dual.node_links)
         self.link_start, self.link_node = self.ints(dual.link_start), self.ints(dual.link_node)
         self.link_factor, self.shift_start = self.ints(dual.link_factor), self.ints(dual.shift_start)
@@ -41,6 +48,8 @@ class Messages(ModelKernel):
             self.new_floats(4 * dual.largest_node),
             self.new_small_ints(dual.largest_node),
         )
+        self.parts.shares, self.parts.losses = self.new_floats(self.most_states), self.new_floats(self.most_states)
+        self.parts.choice = self.new_ints(self.largest_arity)
 
     @cfunc
     @nogil
@@ -69,11 +78,32 @@ class Messages(ModelKernel):
     def maximise(self, link: i64) -> float:
         """Put in `marginal` the greatest residual for each state of the link's node, and return the greatest of all."""
         factor = self.link_factor[link]
-        if self.kinds[factor] == TUPLES:
+        if self.layouts[factor] == TUPLES:
             load_totals(self, factor)
         max_marginal(self, factor, link)
         node = self.link_node[link]
         return greatest(self.marginal, self.node_start[node + 1] - self.node_start[node])
+
+    @cfunc
+    @nogil
+    @exceptval(check=False)
+    def split(self, factor: i64, scores: p_double) -> float:
+        """Fill `parts` for a compact factor, and return its top."""
+        kind = self.handler(factor)
+        self.parts.scores = scores
+        cython.cast(Kind, kind).work = 0
+        top = cython.cast(Kind, kind).split(factor, cython.address(self.parts))
+        self.work += 60 + 4 * (self.block_start[factor + 1] - self.block_start[factor]) + cython.cast(Kind, kind).work
+        return top
+
+    @cfunc
+    @nogil
+    @exceptval(check=False)
+    def top(self, factor: i64) -> float:
+        """A bound on the factor's residuals, worked out afresh."""
+        if self.layouts[factor] == COMPACT:
+            return self.split(factor, self.state + self.block_start[factor] + SHIFTS)
+        return self.maximise(self.link_start[factor])
 
     @cfunc
     @nogil
@@ -113,7 +143,7 @@ def column_of(self: Messages, factor: i64, link: i64) -> p_int:
 @exceptval(check=False)
 def load_totals(self: Messages, factor: i64) -> i64:
     """Adds three links per pass where it can. Returns the number of tuples."""
-    count = cython.cast(i64, self.state[self.block_start[factor] + 1])
+    count = cython.cast(i64, self.state[self.block_start[factor] + LIVE])
     totals, source = self.totals, self.tuple_value + self.tuple_start[factor]
     link, end = self.link_start[factor], self.link_start[factor + 1]
     capacity: i64 = self.tuple_start[factor + 1] - self.tuple_start[factor]
@@ -142,8 +172,8 @@ def max_marginal(self: Messages, factor: i64, link: i64) -> cython.void:
     """Fill `marginal`; for tuples, from the residuals in `totals`."""
     node, marginal = self.link_node[link], self.marginal
     size: i64 = self.node_start[node + 1] - self.node_start[node]
-    if self.kinds[factor] == TUPLES:
-        count = cython.cast(i64, self.state[self.block_start[factor] + 1])
+    if self.layouts[factor] == TUPLES:
+        count = cython.cast(i64, self.state[self.block_start[factor] + LIVE])
         maximise_tuples(marginal, size, self.totals, column_of(self, factor, link), count)
         self.work += 25 + count + 2 * size
         return
@@ -153,7 +183,7 @@ def max_marginal(self: Messages, factor: i64, link: i64) -> cython.void:
     their_size: i64 = self.node_start[self.link_node[other] + 1] - self.node_start[self.link_node[other]]
     table = self.values + self.table_start[self.table_of[factor]]
     self.work += 15 + 2 * size
-    if self.kinds[factor] == POTTS:
+    if self.layouts[factor] == POTTS:
         apart = greatest(theirs, size) + table[1]
         for state in range(size):
             marginal[state] = own[state] + max(apart, theirs[state] + table[0])

@@ -9,7 +9,13 @@ from cython import bint, cclass, cfunc, exceptval, final, nogil, p_uchar
 from cython import longlong as i64
 from cython import p_longlong as p_i64
 from cython.cimports.mapsolve.kernels.base import IntList, Stop
-from cython.cimports.mapsolve.kernels.dual.kinds import TUPLES, UNARY
+from cython.cimports.mapsolve.kernels.dual.layout import (
+    LIVE,
+    PAIR,
+    POTTS,
+    TOP,
+    TUPLES,
+)
 from cython.cimports.mapsolve.kernels.dual.messages import Messages
 
 
@@ -87,10 +93,10 @@ class Probing(Messages):
             self.death[state] = self.state[state] < -epsilon
         for factor in range(self.factor_count):
             self.tight_start[factor] = self.tight.count
-            if self.kinds[factor] == TUPLES:
-                self.list_tight_tuples(factor, self.state[self.block_start[factor]] - epsilon)
-            elif self.kinds[factor] != UNARY:
-                self.list_tight_pairs(factor, self.state[self.block_start[factor]] - epsilon)
+            if self.layouts[factor] == TUPLES:
+                self.list_tight_tuples(factor, self.state[self.block_start[factor] + TOP] - epsilon)
+            elif self.layouts[factor] in (PAIR, POTTS):
+                self.list_tight_pairs(factor, self.state[self.block_start[factor] + TOP] - epsilon)
             self.tight_end[factor] = self.tight.count
 
     @cfunc
@@ -98,7 +104,7 @@ class Probing(Messages):
     @exceptval(check=False)
     def list_tight_tuples(self, factor: i64, floor: float) -> cython.void:
         self.load(factor)
-        for row in range(cython.cast(i64, self.state[self.block_start[factor] + 1])):
+        for row in range(cython.cast(i64, self.state[self.block_start[factor] + LIVE])):
             if self.totals[row] >= floor:
                 for link in range(self.link_start[factor], self.link_start[factor + 1]):
                     self.tight.append(self.node_start[self.link_node[link]] + self.column(link)[row])

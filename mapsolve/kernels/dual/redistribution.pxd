@@ -2,6 +2,7 @@ from mapsolve.kernels.dual.messages cimport Messages
 
 cdef class Redistribution(Messages):
     cdef long long *takers
+    cdef long long *settled
     cdef long long leading_nodes
     cdef double *urgency
     cdef double deepest

@@ -10,39 +10,49 @@ from cython import bint, cclass, cfunc, exceptval, final, nogil, p_double, p_int
 from cython import longlong as i64
 from cython import p_longlong as p_i64
 from cython.cimports.libc.math import INFINITY
-from cython.cimports.mapsolve.kernels.base import ModelKernel
-from cython.cimports.mapsolve.kernels.dual.kinds import PAIR, POTTS, TUPLES, UNARY
+from cython.cimports.mapsolve.kernels.base import ScopeKernel
+from cython.cimports.mapsolve.kernels.dual.layout import (
+    COMPACT,
+    PAIR,
+    POTTS,
+    TUPLES,
+    UNARY,
+)
 
 
 @final
 @cclass
-class Lister(ModelKernel):
+class Lister(ScopeKernel):
     """Builds the arrays of a `Dual`. A separator of several variables keeps only states that all its links allow."""
 
     link_start: p_i64
     link_node: p_i64
     separator_start: p_i64
     separator_vars: p_i64
-    kinds: p_i64
+    layouts: p_i64
     dense_start: p_i64
     numbering: p_int
     cells: p_int
 
     def __init__(self, model: Any, regions: Any, link_start: Any, link_node: Any) -> None:
-        ModelKernel.__init__(self, model)
+        ScopeKernel.__init__(self, model)
         self.link_start, self.link_node = self.ints(link_start), self.ints(link_node)
         self.separator_start = self.ints(regions.separator_start)
         self.separator_vars = self.ints(regions.separator_vars)
 
     def classify(self) -> tuple[Any, Any]:
-        """Each factor's kind, and for those kept as tuples the number of allowed entries."""
+        """Each factor's layout, and for those kept as tuples the number of allowed entries."""
         arrays = np.zeros((2, self.factor_count), np.int64)
-        self.kinds, counts = self.ints(arrays[0]), self.ints(arrays[1])
+        self.layouts, counts = self.ints(arrays[0]), self.ints(arrays[1])
         table_count = len(self.model.table_start)
         allowed, potts = self.ints(np.full(table_count, -1)), self.new_flags(table_count)
+        kinds = self.ints(self.model.factor_kinds)
         has_zeros: bint = self.model.ranges.has_zeros
         with nogil:
             for factor in range(self.factor_count):
+                if kinds[factor]:
+                    self.layouts[factor] = COMPACT
+                    continue
                 table, first = self.table_of[factor], self.scope_start[factor]
                 arity: i64 = self.scope_start[factor + 1] - first
                 length: i64 = self.table_start[table + 1] - self.table_start[table]
@@ -51,12 +61,12 @@ class Lister(ModelKernel):
                     allowed[table] = count_allowed(entries, length) if has_zeros else length
                     potts[table] = arity == 2 and is_potts(entries, self.sizes[self.scope_vars[first]], length)
                 if arity == 1:
-                    self.kinds[factor] = UNARY
+                    self.layouts[factor] = UNARY
                 elif arity == 2 and self.links_to_own_variables(factor) and 3 * allowed[table] > length:
-                    self.kinds[factor] = POTTS if potts[table] else PAIR
+                    self.layouts[factor] = POTTS if potts[table] else PAIR
                     self.align_links(factor)
                 else:
-                    self.kinds[factor], counts[factor] = TUPLES, allowed[table]
+                    self.layouts[factor], counts[factor] = TUPLES, allowed[table]
         return arrays[0], arrays[1]
 
     def number_states(self, dense_start: Any, link_counts: Any, longest: i64) -> tuple[Any, Any]:
@@ -92,7 +102,7 @@ class Lister(ModelKernel):
         starts, columns, out_counts = self.ints(tuple_start), self.ints(index_start), self.ints(counts)
         with nogil:
             for factor in range(self.factor_count):
-                if self.kinds[factor] == TUPLES:
+                if self.layouts[factor] == TUPLES:
                     at = starts[factor]
                     out_counts[factor] = self.fill(
                         factor, out_values + at, out_entries + at, out_indices + columns[factor]

@@ -206,6 +206,7 @@ class Factors(Kind):
                 ):
                     self.distances[label], self.reached_from[label] = reach + self.prices[label] - scores[place], slot
             nearest = self.take_nearest(done, count)
+            self.work += 10 + 4 * count
             if nearest < 0 or self.distances[nearest] >= exit_loss:
                 return self.augment(done, exit_loss, exit_slot, -1)
             if self.holders[nearest] < 0:

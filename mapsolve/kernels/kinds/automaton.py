@@ -145,6 +145,7 @@ class Factors(Kind):
                 self.ahead + (slot + 1) * widest,
             )
             scores = scores - size if scores else scores
+            self.work += 8 * size * self.width(factor, slot)
             for node in range(self.width(factor, slot)):
                 best: float = -INFINITY
                 for state in range(size):

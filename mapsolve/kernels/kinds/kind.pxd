@@ -23,6 +23,7 @@ cdef struct Split:
 
 cdef class Kind(ScopeKernel):
     cdef long long most_states
+    cdef double work  # What `split` takes beyond a few passes over the states, in about nanoseconds.
 
     cdef double* block(self, long long factor) noexcept nogil
     cdef long long* scope(self, long long factor) noexcept nogil
@@ -37,6 +38,7 @@ cdef class Kind(ScopeKernel):
     cdef bint is_constant(self, long long factor, Live live) noexcept nogil
     cdef long long restricted_room(self, long long factor, Live live) noexcept nogil
     cdef void restrict(self, long long factor, Live live, double* out) noexcept nogil
+    cdef double least_gain(self, long long factor, Place place, long long rival, long long state) noexcept nogil
     cdef double split(self, long long factor, Split* split) noexcept nogil
     cdef long long tally_room(self, long long factor) noexcept nogil
     cdef void count(self, long long factor, long long* states, double* tally) noexcept nogil
@@ -49,6 +51,8 @@ cdef class KindKernel(ScopeKernel):
     cdef double *weights         # NULL if all are 1.
     cdef void **handlers
     cdef long long most_states
+    cdef long long *states_before  # Per slot of `scope_vars`.
 
+    cdef Place place_of(self, long long use) noexcept nogil
     cdef void* handler(self, long long factor) noexcept nogil
     cdef double value_at(self, long long factor, long long* states) noexcept nogil

@@ -124,6 +124,13 @@ class Kind(ScopeKernel):
     @cfunc
     @nogil
     @exceptval(check=False)
+    def least_gain(self, factor: i64, place: Place, rival: i64, state: i64) -> float:
+        """Moving one variable from `state` to `rival` gains at least this, wherever the others are."""
+        return -INFINITY
+
+    @cfunc
+    @nogil
+    @exceptval(check=False)
     def split(self, factor: i64, split: cython.pointer[Split]) -> float:
         """Fill in a `Split` and return its top, or -inf. With one live assignment the top must be exact."""
         return 0
@@ -172,11 +179,20 @@ class KindKernel(ScopeKernel):
         self.table_kinds, self.most_states = cython.NULL, 0
         if model.kinds is not None:
             self.table_kinds, self.most_states = self.ints(model.kinds), model.most_scope_states
+            self.states_before = self.ints(model.states_before)
             self.handlers = cython.cast(cython.pp_void, self.new_ints(len(NAMES)))
             for code in model.kind_codes:
                 kind = import_module(f"mapsolve.kernels.kinds.{NAMES[code]}").Factors(model)
                 self.owned.append(kind)
                 self.handlers[cython.cast(i64, code)] = cython.cast(cython.p_void, kind)
+
+    @cfunc
+    @nogil
+    @exceptval(check=False)
+    def place_of(self, use: i64) -> Place:
+        """After `load_uses`, for a use in a factor with structure."""
+        first, slot = self.scope_start[self.use_factor[use]], self.use_stride[use]
+        return Place(slot, self.states_before[first + slot] - self.states_before[first])
 
     @cfunc
     @nogil

@@ -134,6 +134,15 @@ class Factors(Priced):
     @cfunc
     @nogil
     @exceptval(check=False)
+    def least_gain(self, factor: i64, place: Place, rival: i64, state: i64) -> float:
+        block = self.block(factor)
+        change: float = block[HEADER + place.offset + rival] - block[HEADER + place.offset + state]
+        harmful: bint = (change > 0 and block[HIGH] < INFINITY) or (change < 0 and block[LOW] > 0)
+        return -block[RATE] * fabs(change) if harmful else 0
+
+    @cfunc
+    @nogil
+    @exceptval(check=False)
     def split(self, factor: i64, split: cython.pointer[Split]) -> float:
         block, count = self.block(factor), self.state_count(factor)
         self.scores = split.shares
@@ -193,6 +202,7 @@ class Factors(Priced):
                 best = max(best, score)
             scores, weights, bound, total = scores + size, weights + size, bound + best, total + weight
         wanted = block[LOW] if price > 0 else block[HIGH] if price < 0 else min(max(total, block[LOW]), block[HIGH])
+        self.work += 2 * (scores - self.scores)
         return Probe(price, bound, total - wanted)
 
     @cfunc

@@ -11,7 +11,7 @@ from cython import longlong as i64
 from cython import p_longlong as p_i64
 from cython.cimports.libc.math import INFINITY
 from cython.cimports.libc.string import memcpy
-from cython.cimports.mapsolve.kernels.kinds.kind import Kind, Live, Span, Split
+from cython.cimports.mapsolve.kernels.kinds.kind import Kind, Live, Place, Span, Split
 
 
 @final
@@ -81,6 +81,12 @@ class Factors(Kind):
             if live.count[self.scope(factor)[slot]] > 1:
                 out += 1
                 out[0] = self.place_among_live(factor, slot, live)
+
+    @cfunc
+    @nogil
+    @exceptval(check=False)
+    def least_gain(self, factor: i64, place: Place, rival: i64, state: i64) -> float:
+        return self.block(factor)[0] if self.block(factor)[1 + place.slot] == rival else 0
 
     @cfunc
     @nogil

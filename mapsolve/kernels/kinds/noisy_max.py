@@ -155,6 +155,7 @@ class Factors(Priced):
             for place in range(first, end if top > -INFINITY else first):
                 self.reduced[place] -= top
             bound, depth, first = bound + top, depth + self.term(factor, best, self.level)[1], end
+        self.work += 50 + 4 * first
         return Probe(price, bound, depth - touching)
 
     @cfunc

@@ -183,6 +183,7 @@ class Factors(Kind):
         the better of the two."""
         block, scope = self.block(factor), self.scope(factor)
         top = block[0]
+        self.work += 6 * self.row_count(factor) * self.arity(factor)
         split.tension = 0
         for index in range(self.row_count(factor)):
             row, shares, total = self.row(factor, index), split.shares, 0.0

@@ -10,12 +10,13 @@ from cython import bint, cclass, cfunc, exceptval, final, nogil, p_double, p_uch
 from cython import longlong as i64
 from cython import p_longlong as p_i64
 from cython.cimports.libc.math import INFINITY, fabs
-from cython.cimports.mapsolve.kernels.base import ModelKernel, Stop
+from cython.cimports.mapsolve.kernels.base import Stop
+from cython.cimports.mapsolve.kernels.kinds.kind import Kind, KindKernel, Split
 
 
 @final
 @cclass
-class Pruning(ModelKernel):
+class Pruning(KindKernel):
     """Invariant: some optimal assignment, if any is possible, uses only states marked in `live`."""
 
     live: p_uchar
@@ -28,15 +29,18 @@ class Pruning(ModelKernel):
     has_zeros: bint
     rivals: i64
     promise: p_double
+    parts: Split
 
     def __init__(self, model: Any, live: Any, stop: Stop | None = None) -> None:
-        ModelKernel.__init__(self, model, stop)
+        KindKernel.__init__(self, model, stop)
         self.load_uses()
         self.live, self.supported = self.flags(live.view(np.uint8)), self.new_flags(len(live))
         self.live_count = self.new_ints(self.variable_count)
         self.pending, self.stack = self.new_flags(self.factor_count), self.new_ints(self.factor_count)
         self.unsettled = self.flags(np.ones(self.variable_count, np.uint8))
         self.promise = self.new_floats(self.largest_size)
+        self.parts.scores, self.parts.choice = self.new_floats(self.most_states), self.new_ints(self.largest_arity)
+        self.parts.shares, self.parts.losses = self.new_floats(self.most_states), self.new_floats(self.most_states)
         self.has_zeros = model.ranges.has_zeros
         for variable in range(self.variable_count):
             for state in range(self.state_start[variable], self.state_start[variable + 1]):
@@ -76,7 +80,8 @@ class Pruning(ModelKernel):
             factor = self.use_factor[use]
             if self.has_zeros:
                 self.push(factor)
-            for slot in range(self.scope_start[factor], self.scope_start[factor + 1]):
+            # A kind's `least_gain` does not depend on what lives.
+            for slot in range(self.scope_start[factor], self.scope_start[factor + (not self.handler(factor))]):
                 self.unsettled[self.scope_vars[slot]] = True
 
     @cfunc
@@ -99,7 +104,8 @@ class Pruning(ModelKernel):
         for slot in range(first, end):
             for state in range(self.state_start[self.scope_vars[slot]], self.state_start[self.scope_vars[slot] + 1]):
                 self.supported[state] = False
-        if not self.mark_supports(self.values + self.table_start[self.table_of[factor]], 0, first, end):
+        entries = self.values + self.table_start[self.table_of[factor]]
+        if not (self.mark_by_kind(factor) if self.handler(factor) else self.mark_supports(entries, 0, first, end)):
             return False
         for slot in range(first, end):
             variable = self.scope_vars[slot]
@@ -109,6 +115,23 @@ class Pruning(ModelKernel):
                 self.live[state] = self.supported[state]
             if self.live_count[variable] < before:
                 self.announce(variable)
+        return True
+
+    @cfunc
+    @nogil
+    @exceptval(check=False)
+    def mark_by_kind(self, factor: i64) -> bint:
+        """What `mark_supports` does, for a factor with structure."""
+        place: i64 = 0
+        for slot in range(self.scope_start[factor], self.scope_start[factor + 1]):
+            for state in range(self.state_start[self.scope_vars[slot]], self.state_start[self.scope_vars[slot] + 1]):
+                self.parts.scores[place], place = 0 if self.live[state] else -INFINITY, place + 1
+        if cython.cast(Kind, self.handler(factor)).split(factor, cython.address(self.parts)) == -INFINITY:
+            return False
+        place = 0
+        for slot in range(self.scope_start[factor], self.scope_start[factor + 1]):
+            for state in range(self.state_start[self.scope_vars[slot]], self.state_start[self.scope_vars[slot] + 1]):
+                self.supported[state], place = self.parts.losses[place] > -INFINITY, place + 1
         return True
 
     @cfunc
@@ -162,7 +185,7 @@ class Pruning(ModelKernel):
             self.promise[state] = 0
         for use in range(self.use_start[variable], self.use_start[variable + 1]):
             factor = self.use_factor[use]
-            if self.scope_start[factor + 1] - self.scope_start[factor] == 1:
+            if self.scope_start[factor + 1] - self.scope_start[factor] == 1 and not self.handler(factor):
                 for state in range(self.sizes[variable]):
                     self.promise[state] += self.values[self.table_start[self.table_of[factor]] + state]
 
@@ -177,7 +200,11 @@ class Pruning(ModelKernel):
             factor, stride = self.use_factor[use], self.use_stride[use]
             entries = self.values + self.table_start[self.table_of[factor]]
             first, end = self.scope_start[factor], self.scope_start[factor + 1]
-            least = self.least_gain(entries + rival * stride, entries + state * stride, variable, 0, first, end)
+            if self.handler(factor):
+                least = cython.cast(Kind, self.handler(factor)).least_gain(factor, self.place_of(use), rival, state)
+            else:
+                least = self.least_gain(entries + rival * stride, entries + state * stride, variable, 0, first, end)
+                least *= self.weights[factor] if self.weights else 1
             if fabs(least) == INFINITY:
                 return least > 0
             margin += least

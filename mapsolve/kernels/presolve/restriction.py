@@ -9,7 +9,6 @@ import numpy as np
 from cython import cclass, cfunc, exceptval, final, nogil, p_double, p_uchar
 from cython import longlong as i64
 from cython import p_longlong as p_i64
-from cython.cimports.libc.math import INFINITY
 from cython.cimports.mapsolve.kernels.base import IntList, Stop
 from cython.cimports.mapsolve.kernels.kinds.kind import Kind, KindKernel, Live
 from cython.cimports.mapsolve.kernels.sums import Sum, add, value_of
@@ -37,16 +36,19 @@ class Restriction(KindKernel):
     axes: p_i64
     strides: p_i64
     most_entries: float
+    weighted: cython.bint
     scale: float  # The weight of the table being added.
     compact: p_uchar
     states: p_i64  # An assignment of live states.
     leftover: float  # The model's constant, plus the factors without a free variable.
 
-    def __init__(self, model: Any, live: Any, most_entries: float = 0, stop: Stop | None = None) -> None:
-        """Structure gives way to tables of up to `most_entries`, and always for one variable. Infinity also writes
-        out weighted tables."""
+    def __init__(
+        self, model: Any, live: Any, most_entries: float = 0, weighted: cython.bint = True, stop: Stop | None = None
+    ) -> None:
+        """Structure gives way to tables of up to `most_entries`, and always for one variable. Unless `weighted`,
+        all weights are multiplied in."""
         KindKernel.__init__(self, model, stop)
-        self.most_entries = most_entries
+        self.most_entries, self.weighted = most_entries, weighted
         alive = self.flags(live.view(np.uint8))
         self.live_count, self.new_index = self.new_ints(self.variable_count), self.new_ints(self.variable_count)
         self.live_states = self.new_ints(len(live))
@@ -96,16 +98,16 @@ class Restriction(KindKernel):
     def nest(self) -> None:
         """Host unary factors in their variable's first one, and others in a factor that covers them."""
         self.load_uses()
-        first_unary = self.ints(np.full(self.variable_count, -1))
+        first_with, wide = self.new_ints(self.variable_count), self.new_flags(self.variable_count)
         with nogil:
+            for variable in range(self.variable_count):
+                if self.new_index[variable] >= 0:
+                    wide[variable] = self.host_twins(variable, first_with)
             for factor in range(self.factor_count):
-                if self.free_arity[factor] == 1:
+                if self.free_arity[factor] > 1 and self.host[factor] == factor and not self.compact[factor]:
                     variable = self.rarest_free_variable(factor)
-                    if first_unary[variable] < 0:
-                        first_unary[variable] = factor
-                    self.host[factor] = first_unary[variable]
-                elif self.free_arity[factor] and not self.compact[factor] and not self.stopped():
-                    self.host[factor] = self.find_host(factor)
+                    if wide[variable] and not self.stopped():
+                        self.host[factor] = self.find_host(factor, variable)
             for factor in range(self.factor_count):
                 while self.host[factor] >= 0 and self.host[self.host[factor]] != self.host[factor]:
                     self.host[factor] = self.host[self.host[factor]]
@@ -116,7 +118,7 @@ class Restriction(KindKernel):
         for factor in range(self.factor_count):
             if self.host[factor] != factor or (self.handler(factor) and not self.compact[factor]):
                 return False
-        return not self.weights or self.most_entries < INFINITY
+        return not self.weights or self.weighted
 
     def hosts(self) -> Any:
         array = np.empty(self.factor_count, np.int64)
@@ -170,11 +172,7 @@ class Restriction(KindKernel):
         """Whether a kept factor's table is copied as it is, with its weight left beside it."""
         if self.handler(factor) != cython.NULL or self.has_guests[factor] or self.host[factor] != factor:
             return False
-        if (
-            self.weights
-            and self.weights[factor] != 1
-            and (self.most_entries == INFINITY or self.free_arity[factor] < 2)
-        ):
+        if self.weights and self.weights[factor] != 1 and (not self.weighted or self.free_arity[factor] < 2):
             return False
         table = self.table_of[factor]
         return self.live_entries(factor) == self.table_start[table + 1] - self.table_start[table]
@@ -206,9 +204,27 @@ class Restriction(KindKernel):
     @cfunc
     @nogil
     @exceptval(check=False)
-    def find_host(self, factor: i64) -> i64:
+    def host_twins(self, variable: i64, first_with: p_i64) -> cython.bint:
+        """Host the variable's factors of one or two free variables in the first on the same ones, which `first_with`
+        notes by its use, plus 1, under the other variable. Say whether the variable has a wider table."""
+        has_wider: cython.bint = False
+        for use in range(self.use_start[variable], self.use_start[variable + 1]):
+            factor, other = self.use_factor[use], variable
+            has_wider |= self.free_arity[factor] > 2 and not self.compact[factor]
+            if 0 < self.free_arity[factor] <= 2 and not self.compact[factor]:
+                for slot in range(self.scope_start[factor], self.scope_start[factor + 1]):
+                    if self.scope_vars[slot] != variable and self.new_index[self.scope_vars[slot]] >= 0:
+                        other = self.scope_vars[slot]
+                if first_with[other] <= self.use_start[variable]:
+                    first_with[other] = use + 1
+                self.host[factor] = self.use_factor[first_with[other] - 1]
+        return has_wider
+
+    @cfunc
+    @nogil
+    @exceptval(check=False)
+    def find_host(self, factor: i64, variable: i64) -> i64:
         """A larger factor, or an earlier one of equal size, that covers this one; else the factor itself."""
-        variable = self.rarest_free_variable(factor)
         first = self.use_start[variable]
         for use in range(first, min(self.use_start[variable + 1], first + MOST_HOSTS_TRIED)):
             other = self.use_factor[use]

@@ -11,6 +11,9 @@ from cython import longlong as i64
 from cython.cimports.libc.math import INFINITY
 from cython.cimports.libc.string import memcpy
 from cython.cimports.mapsolve.kernels.base import Stop
+from cython.cimports.mapsolve.kernels.dual.layout import (
+    TENSION,
+)
 from cython.cimports.mapsolve.kernels.search.trail import Trail
 
 REMEMBERED = cython.declare(cython.double, 30)  # Branches that make up the usual gain at a depth.
@@ -114,7 +117,7 @@ def rate(self: Branching, variable: i64) -> float:
     """High where the variable's factors are tense, and both its branches have gained more than is usual."""
     score = 0.0
     for use in range(self.use_start[variable], self.use_start[variable + 1]):
-        score += self.state[self.block_start[self.use_factor[use]] + 2]
+        score += self.state[self.block_start[self.use_factor[use]] + TENSION]
     self.work += 2 * (self.use_start[variable + 1] - self.use_start[variable])
     for side in range(2 * variable, 2 * variable + 2):
         score *= (1 + self.gained[side]) / (1 + self.expected[side])
@@ -135,7 +138,7 @@ def reach(self: Branching, source: i64) -> i64:
         for use in range(self.use_start[variable], self.use_start[variable + 1]):
             factor = self.use_factor[use]
             self.work += 8
-            if self.state[self.block_start[factor] + 2] > 0:
+            if self.state[self.block_start[factor] + TENSION] > 0:
                 for slot in range(self.scope_start[factor], self.scope_start[factor + 1]):
                     other = self.scope_vars[slot]
                     if self.open_at[other] == self.looks:

@@ -20,6 +20,9 @@ WORTH_MEASURING = cython.declare(cython.double, 0.7)  # The share of the gap lef
 PART_SHARE = cython.declare(cython.double, 0.125)
 LEAST_PART_WORK = cython.declare(cython.double, 2e6)
 MOST_PART_WORK = cython.declare(cython.double, 5e8)
+TRAIL_ROOM = cython.declare(
+    i64, 1 << 23
+)  # A dive ends once it has saved this many numbers; its replay saves far fewer.
 
 
 @final
@@ -42,6 +45,7 @@ class Search(Branching):
     splits: bint
     largest_part: i64
     part_deadline: float
+    trail_room: i64
     part_states: p_i64
     best: p_i64
     found: bint
@@ -79,7 +83,9 @@ class Search(Branching):
             if not self.clock or self.limit < WORTH_MEASURING * self.measured_limit:
                 self.update_all()
                 self.root_fall, self.measured_limit = self.fall, self.limit
-            unfinished: bint = self.replay(given) and self.descend(backtracks, self.work + most_work)
+            unfinished: bint = self.replay(given)
+            self.trail_room = self.trail.count + TRAIL_ROOM
+            unfinished = unfinished and self.descend(backtracks, self.work + most_work)
             self.undo(0)
         if self.trail.failed:
             raise MemoryError
@@ -128,7 +134,7 @@ class Search(Branching):
     def descend(self, backtracks: float, deadline: float) -> bint:
         """Search depth first from a live node; True if it stopped at a live node, with work left."""
         floor = self.depth
-        while backtracks > 0 and self.work < deadline and not self.stopped():
+        while backtracks > 0 and self.work < deadline and self.trail.count < self.trail_room and not self.stopped():
             alive = self.advance()
             while not alive:
                 while self.depth > floor and (
@@ -197,7 +203,7 @@ class Search(Branching):
         total = Sum(self.constant, 0.0)
         self.work += 5 * self.factor_count
         for factor in range(self.factor_count):
-            add(cython.address(total), self.values[self.entry_index(factor, self.guess)])
+            add(cython.address(total), self.value_at(factor, self.guess))
         value = value_of(total)
         if self.splits:
             self.closed = max(self.closed, self.root_bound - self.fall)

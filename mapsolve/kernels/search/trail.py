@@ -11,7 +11,13 @@ from cython import longlong as i64
 from cython.cimports.libc.math import INFINITY
 from cython.cimports.libc.string import memcpy
 from cython.cimports.mapsolve.kernels.base import IntList, Stop
-from cython.cimports.mapsolve.kernels.dual.kinds import TUPLES, UNARY
+from cython.cimports.mapsolve.kernels.dual.layout import (
+    LIVE,
+    PAIR,
+    POTTS,
+    TENSION,
+    UNARY,
+)
 from cython.cimports.mapsolve.kernels.dual.redistribution import Redistribution
 
 WORTH_WAKING = cython.declare(cython.double, 0.012)  # A change in a belief, as a share of a decision's usual fall.
@@ -98,9 +104,9 @@ class Trail(Redistribution):
         """Before any decision, and for good: measure each factor's tension against the gap as it is now."""
         self.deepest = self.scale()
         for factor in range(self.factor_count):
-            if self.kinds[factor] != UNARY and self.fall < self.limit:
-                if self.kinds[factor] != TUPLES:
-                    self.state[self.block_start[factor] + 1] = 0
+            if self.layouts[factor] != UNARY and self.fall < self.limit:
+                if self.layouts[factor] in (PAIR, POTTS):
+                    self.state[self.block_start[factor] + LIVE] = 0
                 update(self, factor, ONLY_DEATHS)
         self.propagate(INFINITY)
         self.trail.count = 0
@@ -144,7 +150,7 @@ def update_around(self: Trail, node: i64, threshold: float) -> cython.void:
         if not self.fall < self.limit:
             return
         factor = self.node_factors[slot]
-        if (self.updated_at[factor] < news[node]) & (self.state[self.block_start[factor] + 2] > 0):
+        if (self.updated_at[factor] < news[node]) & (self.state[self.block_start[factor] + TENSION] > 0):
             update(self, factor, threshold)
         self.work += 3
 

@@ -43,7 +43,7 @@ class Linear(NamedTuple):
         else:
             scale = 2.0 ** min(1000, math.floor(math.log2(_LARGEST_SUM) - math.log2(reach)))
             numbers, rate = np.rint(numbers * scale), penalty / scale
-            numbers[-2:] += -len(sizes), len(sizes)
+            numbers[-2:] += (-len(sizes), len(sizes)) if penalty == math.inf else 0
         least = np.minimum.reduceat(numbers[:-2], starts)
         low, high = (numbers[-2:] - least.sum()).tolist()
         return cls(numbers[:-2] - np.repeat(least, sizes), low, high, rate, scale)
