@@ -18,8 +18,8 @@ import numpy as np
 
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.limits import MemoryLimit
-from mapsolve.queries.options import check_count
 from mapsolve.support.arrays import Floats, Ints
+from mapsolve.support.checks import check_choice, check_count, check_flag, wrong
 from mapsolve.support.errors import InputError
 
 if TYPE_CHECKING:
@@ -75,8 +75,7 @@ def grid(
     shape = (layers, rows, rows if columns is None else columns)
     for name, length in zip(("layers", "rows", "columns"), shape, strict=True):
         check_count(name, length, 1)
-    if torus not in (False, True):
-        raise InputError(f"torus must be true or false, not {torus!r}")
+    check_flag("torus", torus)
     count = math.prod(map(int, shape))
     rng = _start(seed, count, states, count * sum(length > 1 for length in shape))
     return _pairwise(rng, count, _lattice(shape, torus), states, kind, field, coupling)
@@ -245,8 +244,7 @@ FAMILIES: dict[str, Callable[..., FactorGraph]] = {
 
 def parameters_of(family: str, given: Mapping[str, Any]) -> dict[str, Any]:
     """All parameters of a family in `FAMILIES`: those given, and the defaults of the rest."""
-    if family not in FAMILIES:
-        raise InputError(f"unknown family {family!r}; choose from {', '.join(FAMILIES)}")
+    check_choice("family", family, FAMILIES)
     defaults = {name: each.default for name, each in inspect.signature(FAMILIES[family]).parameters.items()}
     for name in set(given).difference(defaults):
         raise InputError(f"{family} has no parameter {name!r}; it has {', '.join(defaults)}")
@@ -254,8 +252,8 @@ def parameters_of(family: str, given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _check_number(name: str, number: object, most: float = 1e50) -> None:
-    if not (isinstance(number, Real) and 0 <= float(number) <= most):
-        raise InputError(f"{name} must be a number from 0 to {most:g}, not {number!r}")
+    if not (isinstance(number, Real) and not isinstance(number, bool) and not number < 0 and number <= most):
+        raise wrong(name, f"a number from 0 to {most:g}", number)
 
 
 def _require_entries(entries: float) -> None:

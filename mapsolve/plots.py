@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import csv
-import io
 import math
 import os
 from collections import defaultdict
@@ -13,12 +12,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mapsolve.formats import suffix_of
-from mapsolve.formats.files import PathLike, read_bytes
+from mapsolve.formats.files import PathLike, read_bytes, shown_name
 from mapsolve.formats.output import check_output, create
+from mapsolve.formats.spreadsheet import Sheet, with_decimal_point
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.result import Progress
 from mapsolve.queries.options import ModelSource, as_model
 from mapsolve.support.arrays import Floats
+from mapsolve.support.checks import as_list, check_kind, check_path, wrong
 from mapsolve.support.errors import InputError, LimitError
 from mapsolve.support.extras import import_extra
 
@@ -46,6 +47,7 @@ def _figure(width: float = 6.0, height: float = 3.8) -> Figure:
 def check_picture(path: PathLike) -> None:
     """Refuse, before the work starts, a picture that could not be saved."""
     import_extra("matplotlib", "plot", "plotting")
+    check_path("path", path)
     check_output(path)
     if suffix_of(path) not in _FORMATS:
         raise InputError(f"{path}: a picture's name must end in {', '.join(_FORMATS)}")
@@ -53,6 +55,7 @@ def check_picture(path: PathLike) -> None:
 
 def save(figure: Figure, path: PathLike) -> None:
     check_picture(path)
+    check_kind("figure", figure, import_extra("matplotlib.figure", "plot", "plotting").Figure)
     with create(path) as file:
         figure.savefig(file, format=suffix_of(path), dpi=150)
 
@@ -64,12 +67,23 @@ def wilson_interval(successes: int, trials: int, z: float = 1.959964) -> tuple[f
     return centre - radius, centre + radius
 
 
+def _read_rows(path: PathLike) -> list[Mapping[str, Any]]:
+    """A study's rows, also once a spreadsheet has saved them. One that was cut short is left out."""
+    sheet = Sheet(read_bytes(path).decode("utf-8-sig", "replace"), "tight".__eq__, skip_blanks=False)
+    try:
+        rows = [cells for cells in sheet.rows if len(cells) >= len(sheet.header)]
+    except csv.Error:
+        raise InputError(f"{shown_name(path)}, line {sheet.line}: a quote is left open, or text follows it") from None
+    return [dict(zip(sheet.header, map(with_decimal_point, cells), strict=False)) for cells in rows]
+
+
 def _answers(rows: Rows, parameters: Sequence[str]) -> dict[str, dict[tuple[str, ...], list[bool]]]:
     """Whether each model was tight, by relaxation and the parameters' values. Open questions are left out."""
-    if isinstance(rows, str | os.PathLike):
-        rows = csv.DictReader(io.StringIO(read_bytes(rows).decode("utf-8-sig", "replace"), newline=""))
+    for name in parameters:
+        check_kind("a parameter", name, str, "the name of a column")
     answers: dict[str, dict[tuple[str, ...], list[bool]]] = defaultdict(lambda: defaultdict(list))
-    for row in rows:
+    for row in _read_rows(rows) if isinstance(rows, str | os.PathLike) else as_list("rows", rows, "a path or a list"):
+        check_kind("each row", row, Mapping)
         for name in {*parameters, "relaxation", "tight"}.difference(row):
             raise InputError(f"the study has no column {name!r}")
         if (tight := str(row["tight"]).lower()) in ("true", "false"):
@@ -126,7 +140,10 @@ def phase_diagram(rows: Rows, x: str, y: str) -> Figure:
 
 def convergence(history: Iterable[Progress]) -> Figure:
     """Bound and value against time, from what `solve` passed to `on_progress`."""
-    seconds, values, bounds = np.array(list(history), float).reshape(-1, 3).T
+    try:
+        seconds, values, bounds = np.array([Progress(*each) for each in history], float).reshape(-1, 3).T
+    except (TypeError, ValueError):
+        raise wrong("history", "a list of what `on_progress` was given", history) from None
     figure = _figure()
     axes = figure.subplots()
     for series, label, colour in (bounds, "upper bound", _ORANGE), (values, "best value", _BLUE):
@@ -168,12 +185,24 @@ def _positions(graph: nx.Graph[Any]) -> dict[Hashable, Floats]:
     return positions
 
 
+def _checked_positions(positions: Mapping[Hashable, Sequence[float]], graph: nx.Graph[Any]) -> dict[Hashable, Floats]:
+    try:
+        return {node: np.array(positions[node], float).reshape(2) for node in graph}
+    except (LookupError, TypeError, ValueError):
+        raise wrong("positions", "a mapping from every variable to two numbers", positions) from None
+
+
 def fractional_graph(
     model: ModelSource, relaxation: Relaxation, positions: Mapping[Hashable, Sequence[float]] | None = None
 ) -> Figure:
     """The model's graph, with the variables that the relaxation leaves fractional, and the edges among them, marked."""
+    from mapsolve.queries.relax import Relaxation
+
     model = as_model(model)
     check_drawable(model)
+    check_kind("relaxation", relaxation, Relaxation)
+    for name in relaxation.fractional or ():
+        model.variables.index(name)  # Refuses the relaxation of another model.
     figure = _figure(5.5, 5.5)
     import networkx as nx
     from matplotlib.collections import LineCollection
@@ -181,8 +210,8 @@ def fractional_graph(
     from mapsolve.structure.graphs import moral_graph
 
     graph, axes = moral_graph(model), figure.subplots()
-    places: Mapping[Hashable, Any] = positions or _positions(graph)
-    if not positions and len(graph) <= _MOST_LABELLED:  # Scaling puts a tree's sibling leaves on one spot.
+    places: Mapping[Hashable, Any] = _positions(graph) if positions is None else _checked_positions(positions, graph)
+    if positions is None and len(graph) <= _MOST_LABELLED:  # Scaling puts a tree's sibling leaves on one spot.
         places = nx.kamada_kawai_layout(graph)
     marked, size = set(relaxation.fractional or ()), min(320, 6000 / max(1, len(graph)))
     for fractional, colour, label in (False, _GREY, "integral"), (True, _ORANGE, "fractional"):

@@ -55,6 +55,4 @@ def command(
         click.echo(json.dumps({"jobs": len(rows), "counts": counts, "rows": rows}))
     elif output != "-":
         click.echo(", ".join([f"{len(rows):,} jobs", *(f"{count:,} {status}" for status, count in counts.items())]))
-    for row in [row for row in rows if row["error"]][:1]:
-        common.note(f"{counts['error']:,} of {len(rows):,} jobs failed; the first, {row['job']}: {row['error']}")
-    return int("error" in counts)
+    return common.note_failures(rows, output)

@@ -18,6 +18,7 @@ from mapsolve.formats.files import beside
 from mapsolve.formats.output import check_output
 from mapsolve.formats.spelling import Speller
 from mapsolve.model.graph import FactorGraph
+from mapsolve.support.checks import check_amount
 from mapsolve.support.display import printable
 from mapsolve.support.errors import InputError
 
@@ -26,7 +27,17 @@ _PROCESS_STARTED = time.monotonic() - time.process_time()
 
 Command = Callable[..., int]
 
-FILE = click.Path(readable=False, allow_dash=True)  # The readers give better messages; this gives completion.
+
+class _File(click.Path):
+    """The readers give better messages than click, which gives completion."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if value == "":  # As from a shell variable that is not set. It must not pass for an option left out.
+            self.fail("the name is empty", param, ctx)
+        return super().convert(value, param, ctx)
+
+
+FILE = _File(readable=False, allow_dash=True)
 
 
 def _without_dask_tracebacks(context: object, option: object, address: str | None) -> str | None:
@@ -76,6 +87,8 @@ class Job(NamedTuple):
     def check_outputs(self, *paths: str | None) -> None:
         """Refuse, before the work starts, an output that cannot be written or would replace another file of the job."""
         given = [path for path in paths if path is not None]
+        if self.as_json and "-" in given:
+            raise InputError("--json and --output - would share standard output")
         for path in given:
             check_output(path, [self.path, self.evidence_path])
         if len(set(map(os.path.realpath, given))) < len(given):
@@ -83,12 +96,15 @@ class Job(NamedTuple):
 
     @staticmethod
     @contextmanager
-    def writing(output: str | None, write: Callable[[str], None]) -> Iterator[None]:
+    def writing(output: str | None, write: Callable[[str], None], *, found: bool = True) -> Iterator[None]:
         """Write after the block: a closed pipe must not cost the file, nor a full disk the printed answer."""
         try:
             yield
         finally:
-            if output is not None:
+            if output is not None and not found:
+                if os.path.isfile(output):
+                    note(f"there is no answer to write, so {output} still holds what it held before")
+            elif output is not None:
                 click.get_current_context().obj.disarm()  # The answer is all that a signal could ask for.
                 write(output)
 
@@ -111,7 +127,24 @@ def note(message: str) -> None:
     click.echo(f"mapsolve: {printable(message)}", err=True)
 
 
+def note_failures(rows: list[dict[str, str]], output: str | None) -> int:
+    """Tell of the jobs of a batch or a study that failed, and return the exit status."""
+    if failed := [row for row in rows if row["error"]]:
+        count = f"{len(failed):,} of {len({row['job'] for row in rows}):,} jobs failed"
+        redo = "" if output in (None, "-") else " (delete their rows to redo them)"
+        note(f"{count}{redo}; the first, {failed[0]['job']}: {failed[0]['error']}")
+    return int(bool(failed))
+
+
+def refuse_options(cause: str, *names: str) -> None:
+    """Refuse these options, which would have no effect, if the user gave any."""
+    for name in names:
+        if click.get_current_context().get_parameter_source(name) is click.core.ParameterSource.COMMANDLINE:
+            raise InputError(f"--{name.replace('_', '-')} does not go with {cause}")
+
+
 def time_left(time_limit: float | None) -> float | None:
+    check_amount("--time-limit", time_limit)
     return None if time_limit is None else max(0.0, time_limit - (time.monotonic() - _PROCESS_STARTED))
 
 

@@ -52,6 +52,8 @@ def command(family: str, settings: tuple[str, ...], seed: int, output: str, to: 
     check_output(output)
     family = family.replace("-", "_")
     given = {name: parse_value(text) for name, text in parse_parameters(settings).items()}
+    if "seed" in given:
+        common.refuse_options("seed=", "seed")
     parameters = parameters_of(family, {"seed": seed} | given)
     for loss in write(FAMILIES[family](**parameters), output, to):
         common.note(f"in {output}, {loss}")

@@ -80,7 +80,8 @@ def run(arguments: list[str] | None = None) -> None:
         status = _status(arguments, interrupts)
         interrupts.disarm()
         try:
-            sys.stdout.flush()
+            if not sys.stdout.closed:  # A writer whose pipe broke closes it.
+                sys.stdout.flush()
         except OSError:  # Already reported; Python would try again at exit, and print a traceback.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     sys.exit(128 + interrupts.received[0] if interrupts.received else status)

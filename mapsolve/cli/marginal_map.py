@@ -56,9 +56,9 @@ def command(
     )
     indices, answer = job.model.variables.distinct(chosen), result.to_dict()
     rows = [("query", query)] if query else []
-    output = None if result.states is None else output
-    with job.writing(output, lambda path: write_marginal_map(path, indices, answer["states"])):
+    found = result.states is not None
+    with job.writing(output, lambda path: write_marginal_map(path, indices, answer["states"]), found=found):
         job.emit(
             answer | {"variables": indices, "query_file": query}, lambda: [text_table(rows + result.summary(None))]
         )
-    return 130 if result.stopped_by == "interrupt" else int(result.states is None)
+    return 130 if result.stopped_by == "interrupt" else int(not found)

@@ -15,6 +15,7 @@ from mapsolve.model.result import finite_or_none
 from mapsolve.queries.sums import joint_marginal, marginals, max_marginals
 from mapsolve.support.errors import InputError
 
+_UNUSED_OPTIONS = {"exact": ("count", "seed"), "bp": ("count", "seed", "memory_limit")}
 _EXAMPLES = """\b
 Examples:
   mapsolve marginals model.uai --output model.uai.MAR
@@ -42,6 +43,7 @@ Examples:
 def command(job: common.Job, soft: list[str], names: list[str], joint: bool, output: str | None, **options: Any) -> int:
     """Give each variable's posterior distribution."""
     job.check_outputs(output)
+    common.refuse_options(f"the method {options['method']}", *_UNUSED_OPTIONS.get(options["method"], ()))
     chosen, likelihoods = variables_named(job, names, "--variable"), soft_evidence(job, soft)
     if output is not None and (chosen or options["maximize"]):
         raise InputError(

@@ -44,6 +44,7 @@ def command(
     job.check_outputs(output)
     wanted, likelihoods = Speller(job.model.variables).observations(event, "--event"), soft_evidence(job, soft)
     if method == "exact":
+        common.refuse_options("the method exact", "work")
         lower = upper = log_partition(job.model, job.evidence, soft_evidence=likelihoods, memory_limit=memory_limit)
         exact = True
     elif wanted:

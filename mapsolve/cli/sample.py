@@ -31,9 +31,9 @@ Examples:
 @soft_option
 @click.option("--count", type=click.IntRange(1), default=10, metavar="N", show_default=True, help="Samples to draw.")
 @click.option("--method", type=click.Choice(METHODS), default="auto", help="Default: auto, which is always exact.")
-@click.option("--chains", type=click.IntRange(1), default=4, metavar="N", show_default=True, help="For gibbs.")
-@click.option("--burn-in", type=click.IntRange(0), default=500, metavar="N", help="Sweeps that gibbs drops first.")
-@click.option("--thin", type=click.IntRange(1), default=1, metavar="N", help="Sweeps of gibbs per sample.")
+@click.option("--chains", type=click.IntRange(1), metavar="N", help="For gibbs. Default: 4.")
+@click.option("--burn-in", type=click.IntRange(0), metavar="N", help="Sweeps that gibbs drops first. Default: 500.")
+@click.option("--thin", type=click.IntRange(1), metavar="N", help="Sweeps of gibbs per sample. Default: 1.")
 @common.seed_option
 @common.memory_limit_option
 @click.option("--output", type=common.FILE, metavar="FILE", help="Write the CSV here instead of printing it.")

@@ -54,14 +54,17 @@ def command(
         return list_top(job, count, distance, output, time_limit, options | {"scheduler": scheduler})
     with solve_progress() as show:
         options |= {"time_limit": common.time_left(time_limit), "on_progress": show}
-        result = _on_cluster(job, scheduler, **options) if scheduler else solve(job.model, job.evidence, **options)
-    answer = result.to_dict()
+        if scheduler is None:
+            result = solve(job.model, job.evidence, **options)
+        else:
+            result = _on_cluster(job, scheduler, **options)
+    found = result.states is not None
     with (
         job.writing(proof_path, lambda path: _write_proof(result, path)),
-        job.writing(None if result.states is None else output, lambda path: write_map(path, answer["states"])),
+        job.writing(output, lambda path: write_map(path, result.to_dict()["states"]), found=found),
     ):
-        job.emit(answer, lambda: _describe(result))
-    return 130 if result.stopped_by == "interrupt" else int(result.states is None)
+        job.emit(result.to_dict(), lambda: _describe(result))
+    return 130 if result.stopped_by == "interrupt" else int(not found)
 
 
 def _write_proof(result: Result, path: str) -> None:

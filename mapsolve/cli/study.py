@@ -78,7 +78,4 @@ def command(
             )
     if plot is not None:
         plots.save(plots.phase_diagram(rows, *swept) if swept[1:] else plots.tight_share(rows, *swept), plot)
-    failed = [row for row in rows if row["error"]]
-    for row in failed[:1]:
-        common.note(f"{len(failed):,} of the models failed; the first, {row['job']}: {row['error']}")
-    return int(bool(failed))
+    return common.note_failures(rows, output)

@@ -42,7 +42,7 @@ def list_top(
         "status": ranking.status,
         "stopped_by": ranking.stopped_by,
     }
-    with job.writing(output if ranking else None, lambda path: write_map(path, solutions[0]["states"])):
+    with job.writing(output, lambda path: write_map(path, solutions[0]["states"]), found=bool(ranking)):
         job.emit(answer | {"solutions": solutions}, lambda: _describe(ranking))
     return 130 if ranking.stopped_by == "interrupt" else int(not ranking)
 

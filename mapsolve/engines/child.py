@@ -81,4 +81,4 @@ def check_status(status: int, name: str, stop: Stop) -> None:
     if status and not stop.raised:
         time.sleep(5 * _POLL_SECONDS)
     if status and not stop.raised:
-        raise ChildDiedError(name, status)
+        raise ChildDiedError.of(name, status)

@@ -11,6 +11,7 @@ from mapsolve.model.factor import log_table
 from mapsolve.model.networks import BayesianNetwork
 from mapsolve.model.variables import Variables
 from mapsolve.support.arrays import Floats
+from mapsolve.support.checks import check_count
 from mapsolve.support.errors import InputError
 
 if TYPE_CHECKING:
@@ -22,11 +23,6 @@ _SUM_TOLERANCE = 1e-6
 def _scaled(rows: Floats) -> Floats:
     scaled: Floats = rows / rows.sum(axis=-1, keepdims=True)
     return scaled
-
-
-def _check_steps(steps: object) -> None:
-    if not isinstance(steps, int | np.integer) or steps < 0:
-        raise InputError(f"steps must be a whole number, 0 or more, not {steps!r}")
 
 
 class MarkovChain:
@@ -52,10 +48,11 @@ class MarkovChain:
         self.initial = np.array(initial, float)
         if self.initial.shape != (len(matrix),) or abs(self.initial.sum() - 1) > _SUM_TOLERANCE:
             raise InputError(f"the initial distribution must be {len(matrix)} probabilities that sum to 1")
+        self.transition.flags.writeable = self.initial.flags.writeable = False  # An edit would escape these checks.
 
     def distribution(self, steps: int, start: Hashable | None = None) -> Floats:
         """The distribution after that many steps, from the state `start` or from the initial distribution."""
-        _check_steps(steps)
+        check_count("steps", steps, 0)
         vector, power = self.initial, self.transition
         if start is not None:
             vector = (np.arange(len(power)) == self._names.state_index(0, start)).astype(float)
@@ -91,7 +88,7 @@ class MarkovChain:
 
     def unroll(self, steps: int) -> BayesianNetwork:
         """The network of the states at the times 0 to `steps`, which name its variables."""
-        _check_steps(steps)
+        check_count("steps", steps, 0)
         network = BayesianNetwork()
         times = network.add_variables(steps + 1, self.states)
         network.add_cpt(0, [], self.initial)

@@ -12,37 +12,53 @@ import numpy as np
 
 from mapsolve.kernels.tables import to_log_values
 from mapsolve.model.flat import FlatModel
-from mapsolve.model.limits import MemoryLimit
+from mapsolve.model.limits import MOST_ENTRIES, MemoryLimit
 from mapsolve.model.variables import Assignment, Variables
 from mapsolve.support.arrays import Floats
+from mapsolve.support.checks import check_count, check_flag, check_kind, check_ordered, wrong
 from mapsolve.support.display import PREVIEW, listing, printable
-from mapsolve.support.errors import InputError
+from mapsolve.support.errors import InputError, LimitError
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 _MOST_ROWS_SHOWN = 64
+_MOST_AXES = 64  # Of a NumPy array.
 KIND_NAMES = "table", "clause", "sparse table", "linear constraint", "all-different", "automaton", "noisy-MAX"
 
 
 def log_table(table: ArrayLike, log: bool, owner: object) -> Floats:
     """A checked copy of a table, as log values. `owner` names it in errors."""
+    check_flag("log", log)
+    if type(table).__name__ == "MaskedArray" and np.ma.is_masked(table):  # `numpy.ma` is slow to load.
+        raise InputError(f"{owner}: the table has masked entries; fill them in")
     try:
-        values = np.asarray(table).astype(np.float64, order="C", casting="same_kind")
+        given = np.asarray(table)
+        if given.size > MOST_ENTRIES:  # A broadcast array may stand for any number.
+            raise LimitError(f"{owner}: the table has {given.size:.3g} entries, above the limit of {MOST_ENTRIES:,}")
+        values = given.astype(np.float64, order="C", casting="same_kind")
     except (TypeError, ValueError):
         raise InputError(f"{owner}: the table must be a rectangular array of real numbers") from None
-    if (bad := to_log_values(values.reshape(-1), log)) >= 0:
+    if (bad := to_log_values(values.reshape(-1), bool(log))) >= 0:
         place = tuple(map(int, np.unravel_index(bad, values.shape)))
         allowed = "between -1e100 and 1e100, or -inf" if log else "finite and 0 or more"
-        raise InputError(f"{owner}: entry {place} is {np.asarray(table)[place]}, but must be {allowed}")
+        raise InputError(f"{owner}: entry {place} is {given[place]}, but must be {allowed}")
     return values
 
 
-def name_list(names: Iterable[Hashable], role: str = "a scope") -> list[Hashable]:
-    """Variables' names as a list. Text is refused, as it would be taken letter by letter."""
-    if isinstance(names, str) or not hasattr(names, "__iter__"):
-        raise InputError(f"{role} must be a list of variables, such as [{names!r}]")
-    return names.tolist() if isinstance(names, np.ndarray) else list(names)
+def require_axes(count: int) -> None:
+    if count > _MOST_AXES:
+        raise LimitError(f"a table has at most {_MOST_AXES} variables, not {count:,}")
+
+
+def name_list(names: Iterable[Hashable], role: str | None = None) -> list[Hashable]:
+    """Variables' names as a list. Without a role they are a scope, whose order counts."""
+    if role is None:
+        check_ordered("a scope", names)
+    listed = names.tolist() if isinstance(names, np.ndarray) else names
+    if isinstance(listed, str | bytes) or not hasattr(listed, "__iter__"):  # Text would be taken letter by letter.
+        raise InputError(f"{role or 'a scope'} must be a list of variables, such as [{listed!r}]")
+    return list(listed)
 
 
 class Factor:
@@ -66,10 +82,20 @@ class Factor:
         if self.log_table.ndim != len(self.scope):
             raise InputError(f"{owner}: the table needs one axis per variable, but has shape {self.log_table.shape}")
         self._variables = Variables()
+        states = {} if states is None else states
+        check_kind("states", states, Mapping)
         for axis, (name, size) in enumerate(zip(self.scope, self.log_table.shape, strict=True)):
-            self._variables.add(name, (states or {}).get(name, size))
+            self._variables.add(name, states.get(name, size) if isinstance(name, Hashable) else size)
             if self._variables.size(axis) != size:
                 raise InputError(f"{owner}: the table has {size} states of {name!r}, not {self._variables.size(axis)}")
+        for name in states:
+            if name not in self._variables:
+                raise InputError(f"{owner}: states are given for {name!r}, which is not in the scope")
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in vars(self) or hasattr(type(self), name):
+            raise AttributeError(f"a factor's {name} cannot be changed; make a new factor")
+        super().__setattr__(name, value)
 
     @classmethod
     def over(cls, variables: Variables, scope: Iterable[int], log_values: Floats) -> Factor:
@@ -79,7 +105,10 @@ class Factor:
 
     @property
     def table(self) -> Floats:
-        return np.asarray(np.exp(self.log_table))
+        """Read-only, since an edit would change neither this factor nor its model."""
+        table = np.asarray(np.exp(self.log_table))
+        table.flags.writeable = False
+        return table
 
     @property
     def states(self) -> dict[Hashable, Sequence[Hashable]]:
@@ -99,6 +128,7 @@ class Factor:
         for name, names in other.states.items():
             if list(states.setdefault(name, names)) != list(names):
                 raise InputError(f"the factors give variable {name!r} different states")
+        require_axes(len(states))
         needed = 16.0 * math.prod(map(len, states.values()))
         MemoryLimit().require(needed, "this product of factors", "sum out variables first")
         return Factor(states, self._aligned(states) + other._aligned(states), states, log=True)
@@ -109,9 +139,14 @@ class Factor:
         shape = [1 if axis is None else self.log_table.shape[axis] for axis in axes]
         return self.log_table.transpose([axis for axis in axes if axis is not None]).reshape(shape)
 
+    def _own(self, assignment: Assignment) -> Assignment:
+        if not hasattr(assignment, "items"):
+            raise wrong("an assignment", "a mapping from variables to states", assignment)
+        return {name: assignment[name] for name in self.scope if name in assignment}
+
     def restrict(self, evidence: Assignment) -> Factor:
         """The slice at the observed states, without those variables. Evidence on other variables is ignored."""
-        observed = self._variables.observed({name: evidence[name] for name in self.scope if name in evidence})
+        observed = self._variables.observed(self._own(evidence))
         index = tuple(observed.get(axis, slice(None)) for axis in range(len(self.scope)))
         return self._without(observed, self.log_table[index])
 
@@ -143,7 +178,9 @@ class Factor:
 
     def rows(self, most: int | None = None) -> list[str]:
         """A heading, then a line of text for each of the first `most` entries."""
-        entries = zip(itertools.product(*self.states.values()), self.table.flat[:most], strict=False)
+        if most is not None:
+            check_count("most", most, 0)
+        entries = zip(itertools.product(*self.states.values()), self.table.reshape(-1)[:most], strict=False)
         rows = [[*map(str, self.scope), "value"], *([*map(str, states), f"{value:.6g}"] for states, value in entries)]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         return [printable("  ".join(map(str.ljust, row, widths)).rstrip()) for row in rows]
@@ -162,13 +199,13 @@ class StructuredFactor(Factor):
 
     @cached_property
     def log_table(self) -> Floats:  # type: ignore[override]
+        require_axes(len(self.scope))
         table = self._alone.table(0)
         table.flags.writeable = False
         return table
 
     def __getitem__(self, assignment: Assignment) -> float:
-        own = {name: assignment[name] for name in self.scope if name in assignment}
-        return math.exp(self._alone.score(self._variables.encode(own)))
+        return math.exp(self._alone.score(self._variables.encode(self._own(assignment))))
 
     def __repr__(self) -> str:
         return printable(f"<{self.kind} on [{listing(map(repr, self.scope), len(self.scope), PREVIEW)}]>")

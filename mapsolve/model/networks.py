@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 from collections.abc import Hashable, Iterable
 from typing import TYPE_CHECKING, Any, Self
 
@@ -12,6 +13,7 @@ from mapsolve.model.factor import Factor, name_list
 from mapsolve.model.flat import NOISY_MAX, Block, FlatModel
 from mapsolve.model.graph import FactorGraph
 from mapsolve.support.arrays import Floats
+from mapsolve.support.checks import as_list, check_kind, check_ordered
 from mapsolve.support.errors import InputError
 
 if TYPE_CHECKING:
@@ -20,6 +22,8 @@ if TYPE_CHECKING:
 
 # Published tables are rounded, some to two digits. They are still used as given.
 _ROW_SUM_TOLERANCE = 0.01 + 1e-12
+# The attributes under which networkx and other libraries keep what we call a potential.
+_NAMES_A_VALUE = re.compile("weight|potential|factor|table|cost|energy|bias|coupling|capacity|unary|pairwise", re.I)
 
 
 def _attribute(attributes: dict[str, Any], key: str, node: Hashable) -> Any:
@@ -30,7 +34,12 @@ def _attribute(attributes: dict[str, Any], key: str, node: Hashable) -> Any:
 
 class _Network(FactorGraph):
     @classmethod
-    def _with_nodes(cls, graph: nx.Graph[Any]) -> Self:
+    def _with_nodes(cls, graph: nx.Graph[Any], *, directed: bool) -> Self:
+        import networkx as nx
+
+        check_kind("graph", graph, nx.Graph, "a networkx graph")
+        if graph.is_directed() != directed:
+            raise InputError(f"a {cls.__name__} needs {'a directed' if directed else 'an undirected'} graph")
         model = cls()
         for name, attributes in graph.nodes(data=True):
             model.add_variable(name, _attribute(attributes, "states", name))
@@ -55,6 +64,7 @@ class BayesianNetwork(_Network):
 
     def add_cpt(self, child: Hashable, parents: Iterable[Hashable], table: ArrayLike, *, log: bool = False) -> None:
         """Give P(child | parents), with one axis per parent and then the child's, along which it sums to one."""
+        check_ordered("parents", parents)
         self.add_factor([*name_list(parents, "parents"), child], table, log=log)
 
     def _admit(self, scope: list[int], log_values: Floats | None) -> None:
@@ -152,8 +162,10 @@ class BayesianNetwork(_Network):
     @classmethod
     def from_factor_graph(cls, model: FactorGraph) -> BayesianNetwork:
         """The network whose conditional tables are the model's factors, each with its child last."""
+        check_kind("model", model, FactorGraph, "a FactorGraph, such as `read` returns")
         network = cls()
-        network.variables = model.variables.copy()
+        network.variables, network.floor = model.variables.copy(), model.floor
+        network.objective_sign = model.objective_sign
         flat = model.compact
         for factor in range(flat.factor_count):
             if kind := flat.factor_kinds[factor]:
@@ -172,19 +184,18 @@ class BayesianNetwork(_Network):
         graph.add_nodes_from(self._nodes())
         for factor in self.factors:
             *parents, child = factor.scope
-            graph.add_node(child, parents=parents, cpt=factor.table)
+            graph.add_node(child, parents=parents, cpt=factor.table.copy())
             graph.add_edges_from((parent, child) for parent in parents)
         return graph
 
     @classmethod
     def from_networkx(cls, graph: nx.DiGraph[Any]) -> BayesianNetwork:
         """The reverse of `to_networkx`. Without `parents`, a table's axes follow the order of the node's arcs."""
-        if not graph.is_directed():
-            raise InputError("a Bayesian network needs a directed graph")
-        network = cls._with_nodes(graph)
+        network = cls._with_nodes(graph, directed=True)
         for name, attributes in graph.nodes(data=True):
             parents = attributes.get("parents", list(graph.predecessors(name)))
-            if set(parents) != set(graph.predecessors(name)):
+            listed = network.variables.distinct(name_list(parents, f"the parents of node {name!r}"))
+            if set(listed) != set(network.variables.distinct(graph.predecessors(name))):
                 raise InputError(f"node {name!r}: its attribute 'parents' disagrees with its arcs")
             network.add_cpt(name, parents, _attribute(attributes, "cpt", name))
         return network
@@ -211,15 +222,45 @@ class MarkovRandomField(_Network):
 
     @classmethod
     def from_networkx(cls, graph: nx.Graph[Any]) -> MarkovRandomField:
-        """The reverse of `to_networkx`. A potential may be an array, whose axes follow the order of the nodes."""
-        if graph.is_directed():
-            raise InputError("a Markov random field needs an undirected graph")
-        field = cls._with_nodes(graph)
-        factors = list(graph.graph.get("factors", []))
-        for *scope, potential in [*graph.nodes(data="potential"), *graph.edges(data="potential")]:
-            if potential is not None:
-                scope.sort(key=field.variables.index)
-                factors.append(potential if isinstance(potential, Factor) else Factor(scope, potential))
+        """The reverse of `to_networkx`. A potential may be an array, whose axes follow the order of the nodes.
+
+        An edge without attributes that no factor covers gets a table of ones, so that the field keeps the graph.
+        """
+        field = cls._with_nodes(graph, directed=False)
+        factors = as_list("the graph's factors", graph.graph.get("factors", []))
         for factor in factors:
-            field.add_factor(factor.scope, factor.log_table, log=True)
+            check_kind("each of the graph's factors", factor, Factor)
+            field._add_named(factor, "the graph's factors")
+        covered = {frozenset(pair) for factor in factors for pair in itertools.combinations(factor.scope, 2)}
+        for *scope, attributes in [*graph.nodes(data=True), *graph.edges(data=True)]:
+            scope.sort(key=field.variables.index)
+            place = f"node {scope[0]!r}" if len(scope) == 1 else f"edge {tuple(scope)!r}"
+            if isinstance(potential := attributes.get("potential"), Factor):
+                if set(potential.scope) != set(scope):
+                    raise InputError(f"{place}: its potential is on {list(potential.scope)}")
+                field._add_named(potential, place)
+            elif potential is not None:
+                field.add_factor(scope, potential)
+            else:
+                _refuse_other_values(attributes, place)
+                if len(scope) == 2 and frozenset(scope) not in covered:
+                    field.add_factor(scope, np.ones([field.variables.size(field.variables.index(v)) for v in scope]))
         return field
+
+    def _add_named(self, factor: Factor, place: str) -> None:
+        """Add a factor, unless it names the states otherwise than their nodes do."""
+        for name, states in factor.states.items():
+            own = list(self.variables.state_names(self.variables.index(name)))
+            if list(states) not in (own, list(range(len(own)))):
+                raise InputError(f"{place}: a factor gives {name!r} the states {list(states)}, but its node has {own}")
+        self.add_factor(factor.scope, factor.log_table, log=True)
+
+
+def _refuse_other_values(attributes: dict[Any, Any], place: str) -> None:
+    """Refuse what looks meant as a potential, since it would count for nothing."""
+    for key, value in attributes.items():
+        if value is not None and (isinstance(value, Factor) or _NAMES_A_VALUE.search(str(key))):
+            raise InputError(
+                f"{place} has the attribute {key!r}, but only 'potential' counts: "
+                "give it a table or a Factor under that name, or delete the attribute"
+            )

@@ -12,6 +12,7 @@ import numpy as np
 from mapsolve.kernels.tables import first_misfit
 from mapsolve.model.limits import MOST_STATES, MOST_VARIABLES, require_variables
 from mapsolve.support.arrays import Ints
+from mapsolve.support.checks import as_list, check_ordered, wrong
 from mapsolve.support.errors import InputError
 
 Assignment = Mapping[Any, Any]
@@ -22,17 +23,27 @@ def _is_index(name: object) -> bool:
     return isinstance(name, int | np.integer)
 
 
+def _is_hashable(name: object) -> bool:
+    try:
+        hash(name)
+    except TypeError:
+        return False
+    return True
+
+
 def _parse_states(states: States, owner: str) -> tuple[int, dict[Hashable, int] | None]:
     """The number of states, and the index of each name unless the names are the default ones."""
     index_of: dict[Hashable, int] | None = None
-    if isinstance(states, int | np.integer):
+    states = states.tolist() if isinstance(states, np.ndarray) else states
+    if isinstance(states, int | np.integer) and not isinstance(states, bool):
         size = int(states)
-    elif isinstance(states, str) or not isinstance(states, Iterable):
+    elif isinstance(states, str | bytes) or not isinstance(states, Iterable):
         raise InputError(f"{owner}: states must be a count or a list of names, not {states!r}")
     else:
+        check_ordered(f"{owner}: the states", states)
         index_of = {}
-        for index, name in enumerate(states.tolist() if isinstance(states, np.ndarray) else states):
-            if not isinstance(name, Hashable):
+        for index, name in enumerate(states):
+            if not _is_hashable(name):
                 raise InputError(f"{owner}: {name!r} cannot be the name of a state: it is not hashable")
             if index_of.setdefault(name, index) != index:
                 raise InputError(f"{owner}: the state name {name!r} is used twice")
@@ -88,7 +99,7 @@ class Variables:
 
     def add_many(self, count: int, states: States) -> Ints:
         size, state_index = _parse_states(states, "add_variables")
-        if not _is_index(count) or not 0 <= count <= MOST_VARIABLES - len(self):
+        if not _is_index(count) or isinstance(count, bool) or not 0 <= count <= MOST_VARIABLES - len(self):
             raise InputError(f"add_variables: a model holds 0 to {MOST_VARIABLES:,} variables; cannot add {count!r}")
         names = self.add_sizes(np.full(count, size))
         if state_index is not None:
@@ -185,14 +196,15 @@ class Variables:
 
     def ordering(self, names: Iterable[Hashable]) -> Ints:
         """The indices of a list that must hold every variable once."""
-        order = self.distinct(names)
+        check_ordered("order", names)
+        order = self.distinct(as_list("order", names, "a list of variables"))
         if missing := set(range(len(self))).difference(order):
             raise InputError(f"the order leaves out variable {self.name(min(missing))!r}")
         return np.array(order, np.int64)
 
     def state_index(self, variable: int, state: Any) -> int:
         if variable in self._states_of:
-            if isinstance(state, Hashable) and state in self._states_of[variable]:
+            if _is_hashable(state) and state in self._states_of[variable]:
                 return self._states_of[variable][state]
         elif isinstance(state, int | float | np.number | np.bool_) and state in range(self._sizes[variable]):
             return int(state)
@@ -215,7 +227,10 @@ class Variables:
                 missing = next(variable for variable in range(len(self)) if variable not in given)
                 raise InputError(f"the assignment has no state for variable {self.name(missing)!r}")
             return np.array([given[variable] for variable in range(len(self))], np.int64)
-        states = np.asarray(assignment)
+        try:
+            states = np.asarray(assignment)
+        except ValueError:
+            raise wrong("states", f"{len(self)} whole numbers", assignment) from None
         if states.shape != (len(self),) or (states.size and states.dtype.kind not in "iub"):
             raise InputError(f"states must be {len(self)} whole numbers, not {states.dtype} of shape {states.shape}")
         for variable in np.flatnonzero((states < 0) | (states >= self.sizes()))[:1].tolist():

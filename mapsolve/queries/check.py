@@ -13,6 +13,7 @@ from mapsolve.model.variables import Assignment
 from mapsolve.queries.options import ModelSource, as_model, make_limits
 from mapsolve.queries.solve import METHODS, solve
 from mapsolve.runtime.tracker import Tracker
+from mapsolve.support.checks import as_list, check_choice
 from mapsolve.support.display import columns_table
 from mapsolve.support.errors import InputError, LimitError
 from mapsolve.support.interrupts import single_interrupt
@@ -61,13 +62,14 @@ def cross_check(
 ) -> CrossCheck:
     """Run each method for up to `time_limit` seconds, rescore the answers, and compare every value with every bound."""
     model = as_model(model)
-    names = [methods] if isinstance(methods, str) else list(dict.fromkeys(methods))
-    for unknown in set(names).difference(METHODS):
-        raise InputError(f"unknown method {unknown!r}; choose from {', '.join(METHODS)}")
+    if not (names := [methods] if isinstance(methods, str) else as_list("methods", methods)):
+        raise InputError("name one method at least")
+    for name in names:
+        check_choice("method", name, METHODS)
     options: dict[str, Any] = {"time_limit": time_limit, "threads": threads, "memory_limit": memory_limit, "seed": seed}
     results: dict[str, Result] = {}
     skipped: dict[str, str] = {}
-    for name in names:
+    for name in dict.fromkeys(names):
         if any(result.stopped_by == "interrupt" for result in results.values()):
             skipped[name] = "interrupted"
             continue

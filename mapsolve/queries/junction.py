@@ -6,8 +6,8 @@ import math
 import threading
 import time
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from functools import cached_property
-from typing import TypeVar
+from functools import cached_property, partial
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -15,11 +15,10 @@ from mapsolve.elimination.buckets import Elimination
 from mapsolve.elimination.calibration import KeptElimination, calibration_memory
 from mapsolve.kernels.base import Stop
 from mapsolve.model.graph import FactorGraph
-from mapsolve.model.limits import MemoryLimit
 from mapsolve.model.marginals import Marginals
 from mapsolve.model.result import Result, Status
 from mapsolve.model.variables import Assignment
-from mapsolve.queries.options import ModelSource, as_model
+from mapsolve.queries.options import ModelSource, as_model, memory_of
 from mapsolve.queries.posterior import SoftEvidence, centred, find_plan, impossible, log_likelihoods, require_memory
 from mapsolve.runtime.supervision import interruptibly
 from mapsolve.structure.cliques import Clique, clique_tree
@@ -70,12 +69,18 @@ class JunctionTree:
     def __init__(
         self, model: ModelSource, order: Iterable[Hashable] | None = None, *, memory_limit: float | str | None = None
     ) -> None:
-        model, memory = as_model(model), MemoryLimit(memory_limit)
-        self._compiled = Compiled(model.to_factor_graph(), None if order is None else model.variables.ordering(order))
+        model, memory = as_model(model), memory_of(memory_limit)
+        self._model, self._memory_limit = model.to_factor_graph(), memory_limit
+        self._compiled = Compiled(self._model, None if order is None else model.variables.ordering(order))
         self._plan, self._variables, self._lock = self._compiled.plan, self._compiled.variables, threading.Lock()
         self._sums = np.ones(len(self._variables))
         advice = "solve needs no tree, and belief_propagation approximates the marginals"
         require_memory(memory, self._plan, calibration_memory(self._plan), advice)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Kernels do not pickle, so the tree is compiled again, in the order that it has."""
+        order = list(map(self._variables.name, self._plan.order.tolist()))
+        return partial(JunctionTree, memory_limit=self._memory_limit), (self._model, order)
 
     @property
     def width(self) -> int:

@@ -16,6 +16,12 @@ def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def memory_of(memory_limit: float | str | None) -> MemoryLimit:
+    if not isinstance(memory_limit, str):
+        check_amount("memory_limit", memory_limit)
+    return MemoryLimit(memory_limit)
+
+
 def make_limits(
     time_limit: float | None = None, threads: int | None = None, memory_limit: float | str | None = None, seed: int = 0
 ) -> Limits:
@@ -25,4 +31,4 @@ def make_limits(
     check_count("threads", threads, 1)
     check_count("seed", seed, 0)
     deadline = math.inf if time_limit is None else time.monotonic() + time_limit
-    return Limits(deadline, int(threads), int(seed), MemoryLimit(memory_limit))
+    return Limits(deadline, int(threads), int(seed), memory_of(memory_limit))

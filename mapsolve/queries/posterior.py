@@ -16,6 +16,7 @@ from mapsolve.model.graph import FactorGraph
 from mapsolve.model.limits import MemoryLimit
 from mapsolve.model.variables import Assignment, Variables
 from mapsolve.presolve.restriction import condition
+from mapsolve.queries.options import memory_of
 from mapsolve.runtime.supervision import interruptibly
 from mapsolve.runtime.tracker import recentred
 from mapsolve.structure.barren import barren_factors
@@ -85,7 +86,7 @@ class Posterior:
         memory_limit: float | str | None = None,
         needed: Iterable[int] | None = None,
     ) -> None:
-        self.variables, self.memory, self.stop = graph.variables, MemoryLimit(memory_limit), Stop()
+        self.variables, self.memory, self.stop = graph.variables, memory_of(memory_limit), Stop()
         self._evidence = evidence, soft_evidence
         self.original = model = graph.flat
         self.observed = fixed = graph.variables.observed(evidence)

@@ -26,6 +26,7 @@ from mapsolve.relaxation.program import INTEGRALITY, Program, column_count, with
 from mapsolve.runtime.problem import Limits
 from mapsolve.runtime.supervision import interruptibly
 from mapsolve.support.arrays import Floats, Ints, starts_of
+from mapsolve.support.checks import as_list, check_flag, check_kind, check_path, wrong
 from mapsolve.support.errors import InputError, LimitError
 
 Level = str | Iterable[Iterable[Hashable]]
@@ -79,12 +80,16 @@ class IntegerProgram:
         self.objective, self.constant = self.flat.objective, flat.constant
         self.matrix, self.rhs = self.flat.matrix, self.flat.rhs
 
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in vars(self):  # Files and solvers would go on with the old one.
+            raise AttributeError(f"a program's {name} cannot be replaced; add constraints to its to_pulp()")
+        super().__setattr__(name, value)
+
     def __repr__(self) -> str:
         return f"<IntegerProgram: {self.matrix.shape[0]:,} rows, {self.matrix.shape[1]:,} columns>"
 
     def _own_clusters(self, clusters: Iterable[Iterable[Hashable]]) -> list[tuple[int, ...]]:
-        if not isinstance(clusters, Iterable):
-            raise InputError(f"a relaxation is a name or a list of clusters, not {clusters!r}")
+        clusters = as_list("a relaxation", clusters, "a name or a list of clusters")
         place = {variable: index for index, variable in enumerate(self._free.tolist())}
         listed = [self._graph.variables.distinct(name_list(cluster, "a cluster")) for cluster in clusters]
         return [free for cluster in listed if (free := tuple(place[v] for v in cluster if v in place))]
@@ -162,7 +167,8 @@ class IntegerProgram:
 
     def indicator(self, variable: Hashable, state: Hashable) -> Any:
         """A PuLP expression that is 1 if the variable has this state, else 0."""
-        [(index, chosen)] = self._graph.variables.observed({variable: state}).items()
+        index = self._graph.variables.index(variable)
+        chosen = self._graph.variables.state_index(index, state)
         place = int(np.searchsorted(self._free, index))
         if index not in self._free[place : place + 1]:
             return self._expression(self._free[:0], self._free[:0], float(self._fixed_states[index] == chosen))
@@ -176,8 +182,11 @@ class IntegerProgram:
             if solution.sol_status not in (1, 2):
                 raise InputError("the PuLP problem has no solution to decode")
             solved: Mapping[str, Any] = solution.variablesDict()
-            solution = [solved[f"x{column}"].value() for column in range(len(self.objective))]
-        values = np.asarray(solution, float)
+            solution = [solved[name].value() if name in solved else None for name in map(str, self._pulp_variables)]
+        try:
+            values = np.asarray(solution).astype(float, casting="same_kind")
+        except (TypeError, ValueError):
+            raise wrong("solution", "a solved problem from `to_pulp`, or an array of numbers", solution) from None
         if values.shape != self.objective.shape:
             raise InputError(f"expected {len(self.objective)} values, one per column, not shape {values.shape}")
         whole = values.round().clip(0, 1)
@@ -192,9 +201,13 @@ class IntegerProgram:
 
     def write(self, path: PathLike, format: str | None = None, *, integer: bool = True) -> None:
         """Write an `.lp` file, which maximises the log value, or an `.mps` file, which minimises its negative."""
+        check_path("path", path)
+        check_kind("format", "" if format is None else format, str)
+        check_flag("integer", integer)
         name, constant = (format or suffix_of(path)).lower(), self._finite_constant()
         if name not in ("lp", "mps"):
             raise InputError(f"{path}: cannot write a program as {name!r}; choose from lp, mps")
+        integer = bool(integer)
         with create_text(path) as file:
             if name == "lp":
                 file.writelines(lp_text(self.flat, integer=integer))

@@ -19,6 +19,7 @@ from mapsolve.queries.posterior import Posterior, SoftEvidence
 from mapsolve.runtime.supervision import interruptibly
 from mapsolve.structure.orders import components, sweep_order
 from mapsolve.support.arrays import Ints
+from mapsolve.support.checks import check_flag
 from mapsolve.support.errors import InputError
 
 _DEPTH = 700.0  # How far below its tables' range a loopy message may sink: a ratio that floats round to zero.
@@ -55,8 +56,9 @@ def belief_propagation(
     """
     model = as_model(model)
     check_count("iterations", iterations, 1)
-    check_amount("tolerance", tolerance)
-    check_amount("damping", damping)
+    check_amount("tolerance", tolerance, optional=False)
+    check_amount("damping", damping, optional=False)
+    check_flag("maximize", maximize)
     if damping >= 1:
         raise InputError(f"damping must be less than 1, not {damping}")
     posterior = Posterior(model, evidence, soft_evidence)
@@ -64,7 +66,7 @@ def belief_propagation(
     flat = Restriction(posterior.model, np.ones(posterior.model.state_start[-1], bool), nest=True).model
     is_forest = len(flat.scope_vars) == flat.variable_count + flat.factor_count - 1 - components(flat).max(initial=-1)
     lowest = -math.inf if is_forest else -_DEPTH - 2 * flat.totals.spread
-    kernel = Propagation(flat, _outward_order(flat), maximize, lowest, posterior.stop)
+    kernel = Propagation(flat, _outward_order(flat), bool(maximize), lowest, posterior.stop)
 
     def iterate() -> tuple[int, bool]:
         for done in range(1, iterations + 1):

@@ -11,18 +11,19 @@ from mapsolve.formats.conditionals import is_bayesian
 from mapsolve.kernels.approximate.draws import Forward
 from mapsolve.kernels.base import Stop
 from mapsolve.model.graph import FactorGraph
-from mapsolve.model.limits import MemoryLimit
 from mapsolve.model.networks import BayesianNetwork
 from mapsolve.model.samples import Samples
 from mapsolve.model.variables import Assignment
 from mapsolve.queries.gibbs import Chains
-from mapsolve.queries.options import ModelSource, as_model, check_count
+from mapsolve.queries.options import ModelSource, as_model, check_count, memory_of
 from mapsolve.queries.posterior import Posterior, SoftEvidence, log_likelihoods
 from mapsolve.runtime.supervision import interruptibly
+from mapsolve.support.checks import check_choice
 from mapsolve.support.errors import InputError, LimitError
 
 METHODS = ("auto", "forward", "weighting", "exact", "gibbs")
 
+_CHAINS, _BURN_IN = 4, 500  # Enough chains for R-hat to show a disagreement, and sweeps to forget a random start.
 _DRAW_COST = 20  # What drawing one state costs, in table entries visited.
 
 
@@ -34,23 +35,26 @@ def sample(
     method: str = "auto",
     soft_evidence: SoftEvidence | None = None,
     seed: int = 0,
-    chains: int = 4,
-    burn_in: int = 500,
-    thin: int = 1,
+    chains: int | None = None,
+    burn_in: int | None = None,
+    thin: int | None = None,
     memory_limit: float | str | None = None,
 ) -> Samples:
     """Draw `count` assignments given the evidence. "auto" is always exact: "forward" where it applies, else "exact".
 
-    "gibbs" shares the count among `chains`, which drop `burn_in` sweeps and then keep one sweep in `thin`.
+    "gibbs" shares the count among `chains` (4), which drop `burn_in` (500) sweeps and then keep one in `thin` (1).
     """
     model = as_model(model)
+    check_choice("method", method, METHODS)
+    if method != "gibbs" and any(option is not None for option in (chains, burn_in, thin)):
+        raise InputError(f"chains, burn_in and thin go with the method gibbs, not {method}")
+    chains = _CHAINS if chains is None else chains
+    burn_in, thin = _BURN_IN if burn_in is None else burn_in, 1 if thin is None else thin
     for name, number, least in ("count", count, 1), ("seed", seed, 0), ("chains", chains, 1), ("burn_in", burn_in, 0):
         check_count(name, number, least)
     check_count("thin", thin, 1)
-    if method not in METHODS:
-        raise InputError(f"unknown method {method!r}; choose from {', '.join(METHODS)}")
     count, seed = int(count), int(seed)
-    MemoryLimit(memory_limit).require(32.0 * (count + chains) * (len(model.variables) + 1), "the samples", "draw fewer")
+    memory_of(memory_limit).require(32.0 * (count + chains) * (len(model.variables) + 1), "the samples", "draw fewer")
     has_evidence = bool(model.variables.observed(evidence) or log_likelihoods(model.variables, soft_evidence))
     if method == "auto":
         directed = not has_evidence and (isinstance(model, BayesianNetwork) or is_bayesian(model.flat))

@@ -9,12 +9,13 @@ import numpy as np
 
 from mapsolve.elimination.buckets import Elimination
 from mapsolve.elimination.calibration import calibration_memory
-from mapsolve.model.factor import Factor, name_list
+from mapsolve.model.factor import Factor, name_list, require_axes
 from mapsolve.model.marginals import Marginals
 from mapsolve.model.variables import Assignment
 from mapsolve.queries.options import ModelSource, as_model
 from mapsolve.queries.posterior import Posterior, SoftEvidence, impossible
 from mapsolve.structure.orders import Plan
+from mapsolve.support.checks import check_flag, wrong
 
 USE_BOUNDS = "weighted mini-buckets give bounds instead: log_partition_bounds, or partition --method wmb"
 USE_APPROXIMATION = "belief_propagation (marginals --method bp) or Gibbs sampling (--method gibbs) approximate it"
@@ -51,6 +52,9 @@ def probability(
 ) -> float:
     """P(event | evidence), or its natural log. The event gives the states of some or all variables."""
     model = as_model(model)
+    check_flag("log", log)
+    if not hasattr(event, "items"):
+        raise wrong("event", "a mapping from variables to states", event)
     wanted = model.variables.observed(event)
     given = Posterior(model, evidence, soft_evidence, memory_limit, needed=())
     if (total := _log_sum(given)) + given.offset == -math.inf:
@@ -93,6 +97,7 @@ def joint_marginal(
     posterior = Posterior(model, evidence, soft_evidence, memory_limit, chosen)
     shape = posterior.original.sizes[chosen].tolist()
     posterior.memory.require(40 * math.prod(map(float, shape)), "the joint table", "ask for fewer variables")
+    require_axes(len(shape))
     plan = posterior.plan(Plan.memory, USE_APPROXIMATION, -np.isin(posterior.free, chosen).astype(np.int64))
     rest = posterior.run(plan, lambda: Elimination(plan, np.ones(len(plan.order))))
     grid = dict(zip(chosen, np.indices(shape, sparse=True), strict=True))

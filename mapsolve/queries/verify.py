@@ -9,9 +9,8 @@ from mapsolve.certificate.checker import Verdict, check
 from mapsolve.formats.certificates import plain_copy, read_certificate
 from mapsolve.formats.files import PathLike
 from mapsolve.model.certificate import Certificate
-from mapsolve.model.limits import MemoryLimit
 from mapsolve.model.variables import Assignment
-from mapsolve.queries.options import ModelSource, as_model
+from mapsolve.queries.options import ModelSource, as_model, memory_of
 from mapsolve.support.errors import InputError
 
 
@@ -24,7 +23,7 @@ def verify(
 ) -> Verdict:
     """The value and the bound that a certificate, or a file with one, establishes for this model and evidence."""
     model = as_model(model)
-    observed, memory = model.variables.observed(evidence), MemoryLimit(memory_limit)
+    observed, memory = model.variables.observed(evidence), memory_of(memory_limit)
     if isinstance(certificate, str | os.PathLike):
         return check(model, observed, read_certificate(certificate), memory)
     if not isinstance(certificate, Certificate):

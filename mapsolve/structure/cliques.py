@@ -14,6 +14,7 @@ from mapsolve.model.flat import FlatModel
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.variables import Assignment, Variables
 from mapsolve.structure.orders import Plan, best_plan
+from mapsolve.support.checks import check_ordered
 from mapsolve.support.errors import LimitError
 
 Names = tuple[Hashable, ...]
@@ -92,6 +93,7 @@ def clique_tree(plan: Plan, variables: Variables) -> list[Clique]:
 def elimination_trace(model: ModelSource, order: Iterable[Hashable], evidence: Assignment | None = None) -> str:
     """One line per step: the factors that it takes and the one that it makes. Variables not in the order remain."""
     model = as_model(model)
+    check_ordered("order", order)
     flat, variables = model.flat, model.variables
     observed = list(variables.observed(evidence))
     scopes = [flat.scope(factor).tolist() for factor in range(flat.factor_count)]

@@ -8,7 +8,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from importlib.metadata import version
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -68,9 +68,10 @@ def _points(family: str, parameters: Mapping[str, Any], seeds: int | Iterable[in
     """Every combination of values with every seed, by its name."""
     if "seed" in parameters:
         raise InputError("a study takes its seeds from the option seeds, not from a parameter")
-    if not isinstance(seeds, Iterable) or isinstance(seeds, str):
+    seeds = seeds.tolist() if isinstance(seeds, np.ndarray) else seeds
+    if not isinstance(seeds, Iterable) or isinstance(seeds, str | bytes):
         check_count("seeds", seeds, 1)
-        seeds = range(seeds)
+        seeds = range(cast(int, seeds))
     axes = {name: _axis(name, given) for name, given in parameters_of(family, parameters).items() if name != "seed"}
     seeds = list(itertools.islice(seeds, _MOST_JOBS + 1))
     if not 0 < (count := len(seeds) * math.prod(map(len, axes.values()))) <= _MOST_JOBS:

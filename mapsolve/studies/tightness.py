@@ -8,6 +8,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from mapsolve.model.flat import FlatModel
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.result import Result, finite_or_none
 from mapsolve.model.variables import Assignment
@@ -62,7 +63,7 @@ class Tightness:
     skipped: dict[str, str]
     solutions: dict[str, Relaxation] = field(repr=False)
     model: FactorGraph = field(repr=False)
-    relaxer: Relaxer = field(repr=False)
+    conditioned: FlatModel = field(repr=False)
 
     def __getitem__(self, name: str) -> Comparison:
         return {comparison.name: comparison for comparison in self.relaxations}[name]
@@ -86,7 +87,7 @@ class Tightness:
 
     @property
     def reasons(self) -> list[str]:
-        if theorem := reason_for_tightness(self.relaxer.conditioning.model):
+        if theorem := reason_for_tightness(self.conditioned):
             return [theorem]
         if not (cycles := self.cycles):
             return ["no theorem on trees or attractive models applies"]
@@ -164,7 +165,7 @@ def tightness(
     referee = Tracker(model, model.variables.observed(evidence), limits)
     result = _improved(result, referee, solutions.values())
     comparisons = [_compare(relaxation, result, referee) for relaxation in solutions.values()]
-    return Tightness(result, comparisons, skipped, solutions, model, relaxer)
+    return Tightness(result, comparisons, skipped, solutions, model, relaxer.conditioning.model)
 
 
 def _improved(result: Result, tracker: Tracker, relaxations: Iterable[Relaxation]) -> Result:

@@ -13,6 +13,8 @@ from mapsolve.support.errors import InputError
 
 T = TypeVar("T")
 
+_BEYOND_COUNTS = 2**128  # The longest seeds in use are shorter, and products of a few counts still fit a float.
+
 
 def wrong(name: str, wanted: str, given: object) -> InputError:
     return InputError(f"{name} must be {wanted}, not {reprlib.repr(given)}")
@@ -29,6 +31,8 @@ def check_amount(name: str, amount: Any, *, optional: bool = True) -> None:
 def check_count(name: str, count: object, least: int) -> None:
     if not (isinstance(count, Integral) and not isinstance(count, bool) and int(count) >= least):
         raise wrong(name, f"a whole number, {least} or more", count)
+    if int(count) >= _BEYOND_COUNTS:
+        raise wrong(name, "below 2**128", count)
 
 
 def check_flag(name: str, flag: object) -> None:
@@ -56,6 +60,12 @@ def check_path(name: str, path: object) -> None:
 def check_kind(name: str, value: object, kind: type, wanted: str | None = None) -> None:
     if not isinstance(value, kind):
         raise wrong(name, wanted or f"a {kind.__name__}", value)
+
+
+def check_ordered(name: str, items: object) -> None:
+    """For names that label the axes or the entries of a table."""
+    if isinstance(items, set | frozenset) and len(items) > 1:
+        raise InputError(f"{name} must be a list, as a set has no order")
 
 
 def as_list(name: str, items: Iterable[T], wanted: str = "a list") -> list[T]:

@@ -69,9 +69,10 @@ class Child:
 class ChildDiedError(LimitError):
     """A child ended in the middle of its work."""
 
-    def __init__(self, name: str, status: int) -> None:
+    @classmethod
+    def of(cls, name: str, status: int) -> "ChildDiedError":
         how = f"signal {-status}" if status < 0 else f"exit status {status}"
-        super().__init__(f"{name} died ({how}), perhaps for lack of memory")
+        return cls(f"{name} died ({how}), perhaps for lack of memory")
 
 
 class Worker(Child):
@@ -94,7 +95,7 @@ class Worker(Child):
             return pickle.load(self.output)
         except (OSError, EOFError, ValueError, pickle.UnpicklingError):
             self.hang_up()
-            raise ChildDiedError(self.name, self.end(2 * GRACE_SECONDS)) from None
+            raise ChildDiedError.of(self.name, self.end(2 * GRACE_SECONDS)) from None
 
 
 def _listen(requests: queue.SimpleQueue[bytes]) -> None:

@@ -3,8 +3,6 @@
 import gzip
 import json
 import os
-import pty
-import resource
 import signal
 import subprocess
 import sys
@@ -88,6 +86,12 @@ def test_names_are_names_and_cannot_drive_the_terminal():
         (["solve", "m.uai", "--memory-limit", "lots"], "not an amount"),
         (["solve", "m.uai", "--output", "./m.uai"], "this is an input file"),
         (["solve", "m.uai", "--output", "no/folder"], "folder does not exist"),
+        (["solve", "m.uai", "--time-limit", "nan"], "must be a number"),
+        (["solve", "m.uai", "--json", "--output", "-"], "would share standard output"),
+        (["solve", "m.uai", "--scheduler", ""], "must be an address"),
+        (["marginals", "m.uai", "--count", "5"], "--count does not go with the method exact"),
+        (["partition", "m.uai", "--work", "5"], "--work does not go with the method exact"),
+        (["generate", "grid", "seed=1", "--seed", "2"], "--seed does not go with seed="),
         (["convert", "m.uai", "m.uai"], "this is an input file"),
         (["convert", "m.uai", "m.txt"], "cannot write the format 'txt'"),
     ],
@@ -107,6 +111,8 @@ def test_convert_says_what_is_lost(tmp_path):
 
 
 def test_a_full_disk_leaves_no_file(tmp_path):
+    resource = pytest.importorskip("resource")
+
     def tiny_disk():
         resource.setrlimit(resource.RLIMIT_FSIZE, (10, 10))
 
@@ -117,16 +123,23 @@ def test_a_full_disk_leaves_no_file(tmp_path):
         assert_refused(run("solve", "m.uai", stdout=file, preexec_fn=tiny_disk, env=environment), "standard output")
 
 
-def test_a_closed_pipe_ends_quietly_and_keeps_the_result_file():
+@pytest.mark.parametrize(("command", "output"), [("solve", "m.MAP"), ("solve", "-"), ("sample", "-"), ("batch", "-")])
+def test_a_closed_pipe_ends_quietly_and_keeps_the_result_file(command, output):
     reader, writer = os.pipe()
     os.close(reader)
-    process = run("solve", "m.uai", "--output", "m.MAP", stdout=writer)
+    process = run(command, "m.uai", "--output", output, stdout=writer)
     os.close(writer)
-    assert (process.returncode, process.stderr, os.path.exists("m.MAP")) == (141, "", True)
+    assert (process.returncode, process.stderr, os.path.exists(output)) == (141, "", output != "-")
 
 
-@pytest.mark.parametrize(("number", "repeats"), [(signal.SIGINT, 1), (signal.SIGHUP, 1), (signal.SIGTERM, 200)])
-def test_a_terminal_shows_progress_and_a_signal_prints_the_best_so_far(number, repeats):
+def test_an_old_result_file_does_not_pass_for_an_answer():
+    run("solve", "m.uai", "--output", "m.MAP")
+    assert "m.MAP still holds" in run("solve", "m.uai", "--given", "0=0", "--given", "1=0", "--output", "m.MAP").stderr
+
+
+@pytest.mark.parametrize(("name", "repeats"), [("SIGINT", 1), ("SIGHUP", 1), ("SIGTERM", 200)])
+def test_a_terminal_shows_progress_and_a_signal_prints_the_best_so_far(name, repeats):
+    pty, number = pytest.importorskip("pty"), getattr(signal, name)
     mapsolve.write(hard_model(), "hard.uai")
     terminal, child_end = pty.openpty()
     environment = {**os.environ, "TERM": "xterm", "NO_COLOR": "1"}

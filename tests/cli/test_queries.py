@@ -9,6 +9,7 @@ from oracle import grid_case
 
 import mapsolve
 from mapsolve.cli.main import _status
+from mapsolve.support.interrupts import Interrupts
 
 INSTANCES = Path(__file__).resolve().parents[2] / "instances"
 
@@ -22,7 +23,7 @@ def run(tmp_path, monkeypatch, capsys):
     mapsolve.write(BURGLARY, "b.cfn")
 
     def command(line, status=0):
-        assert _status(line.split()) == status
+        assert _status(line.split(), Interrupts()) == status
         out, error = capsys.readouterr()
         return error if status == 2 else json.loads(out) if "--json" in line else out
 

@@ -130,8 +130,8 @@ def test_another_runs_file_is_left_alone(tmp_path):
     assert path.read_bytes() == before
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
-def test_workers_end_with_their_parent(tmp_path, number):
+@pytest.mark.parametrize("killed", [True] if sys.platform == "win32" else [True, False])
+def test_workers_end_with_their_parent(tmp_path, killed):
     script = (
         "import signal, sys, sample_jobs; signal.signal(signal.SIGINT, signal.default_int_handler);"
         "from mapsolve.jobs.runner import Format, run_jobs;"
@@ -141,7 +141,7 @@ def test_workers_end_with_their_parent(tmp_path, number):
     with subprocess.Popen([sys.executable, "-c", script, tmp_path], stderr=subprocess.DEVNULL) as parent:
         wait_for(lambda: os.listdir(tmp_path))
         worker = psutil.Process(int(os.listdir(tmp_path)[0]))
-        parent.send_signal(number)
+        parent.kill() if killed else parent.send_signal(signal.SIGINT)
     wait_for(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE)
 
 
@@ -151,7 +151,7 @@ def test_a_cluster_that_loses_a_worker_loses_and_doubles_no_row(cluster, tmp_pat
 
     def kill_one_worker(done, total):
         if done == 5:
-            os.kill(int(stored(path)[0]["value"]), signal.SIGKILL)
+            psutil.Process(int(stored(path)[0]["value"])).kill()
 
     run(path, jobs, announce_and_sleep, scheduler=cluster.scheduler_address, on_progress=kill_one_worker)
     assert sorted(row["job"] for row in stored(path)) == sorted(jobs)
