@@ -8,6 +8,7 @@ import itertools
 import math
 import sys
 from collections import Counter
+from contextlib import suppress
 from fractions import Fraction
 from functools import partial
 from unittest.mock import patch
@@ -16,6 +17,7 @@ import numpy as np
 
 import mapsolve
 from mapsolve import generate
+from mapsolve.elimination.buckets import StoppedError
 from mapsolve.engines.ascent import DualAscent
 from mapsolve.engines.cuts import CutRounds, branch_and_cut
 from mapsolve.engines.expansion import expand_labels
@@ -165,9 +167,10 @@ def engine_results(model, evidence):
         problem = tracker if tracker.finished else shrinking.simplified(tracker, 1)
         if not problem.finished and accepts(problem.model):
             problem.offer(np.zeros(problem.model.variable_count, np.int64))
-            for _ in itertools.islice(engine(problem), steps):
-                if problem.finished:
-                    break
+            with suppress(StoppedError):
+                for _ in itertools.islice(engine(problem), steps):
+                    if problem.finished:
+                        break
             yield name, tracker.result(name)
 
 

@@ -32,7 +32,7 @@ MEMBERS = {
 }
 NAMES = [*FUNCTIONS, *(f"{owner}.{name}" for owner, names in MEMBERS.items() for name in names)]
 # Known gaps: these do not check all their arguments yet.
-UNCHECKED = {"solve", "read", "write", "read_evidence", "read_query", "from_pgmpy", "to_pgmpy"}
+UNCHECKED = {"read", "write", "read_evidence", "read_query", "from_pgmpy", "to_pgmpy"}
 UNCHECKED |= {"MarkovRandomField.factor"}
 
 

@@ -33,7 +33,7 @@ class Watched:
 
     def __init__(self, case, *, brute_force=False):
         self.optimum = case.optimum() if brute_force else mapsolve.solve(case.model, method="ve").log_value
-        self.tracker = Tracker(case.model, case.evidence, Limits(), compact=True)
+        self.tracker = Tracker(case.model, case.evidence, Limits())
         self.problem = Reduced(
             self.tracker, Restriction(self.tracker.model, all_live(self.tracker.model), nest=True, weighted=False)
         )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from mapsolve.certificate.search import MiniBuckets
 from mapsolve.certificate.semidefinite import semidefinite_bound
 from mapsolve.certificate.tables import Tables, sum_above
 from mapsolve.model.certificate import INTEGER_ARRAYS, Certificate, Step
+from mapsolve.model.decomposition import Decomposition
 from mapsolve.model.flat import FlatModel
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.limits import MemoryLimit
@@ -126,8 +128,6 @@ def _split(tables: Tables, decision: Ints) -> tuple[Tables, Tables]:
 def _written_out(model: FlatModel, memory: MemoryLimit) -> tuple[Layout, Floats]:
     """A plain table for each factor, with its weight applied."""
     layout = Layout(model.sizes, model.scope_start, model.scope_vars, memory)
-    if model.kinds is not None:
-        return layout, np.concatenate([model.table(factor) for factor in range(model.factor_count)], axis=None)
     values = model.values[gather_runs(model.table_start, model.table_of)[1]]
     return layout, values if model.weights is None else values * np.repeat(model.weights, layout.lengths)
 
@@ -147,7 +147,12 @@ def _selected_entries(whole: Tables, observed: Mapping[int, int], states: Ints) 
 
 def check(model: FactorGraph, observed: Mapping[int, int], certificate: Certificate, memory: MemoryLimit) -> Verdict:
     """Judge a certificate whose claims are floats, and whose arrays are flat, of 64-bit numbers, and ours alone."""
-    replay, entries, reason, place = Replay(model.flat, observed, memory), [-math.inf], None, "the assignment"
+    if (flat := model.compact).kinds is not None:
+        decomposition, states = Decomposition(flat, memory), certificate.states
+        if states is not None and states.shape == flat.sizes.shape and ((states >= 0) & (states < flat.sizes)).all():
+            certificate = replace(certificate, states=decomposition.project(states))
+        return check(decomposition.graph(model), observed, certificate, memory)
+    replay, entries, reason, place = Replay(flat, observed, memory), [-math.inf], None, "the assignment"
     judge = Judge(model, replay.tables)
     try:
         if certificate.states is not None:

@@ -28,7 +28,7 @@ class Judge:
 
     def _decimal_error(self, total: float) -> float:
         """How far a total of floats may lie from that of the decimals for which they stand."""
-        return allowance(0) * magnitude_at(self._model.flat, total) if self._precision.decimals else 0.0
+        return allowance(0) * magnitude_at(self._model.compact, total) if self._precision.decimals else 0.0
 
     def _to_step(self, bound: float) -> float:
         """The bound lowered to the last whole step, where values come in steps."""
@@ -51,7 +51,7 @@ class Judge:
         """How far rounding may have moved a claim of this figure. It hides no step, and no large cost widens it."""
         if not math.isfinite(figure):
             return 0.0
-        magnitude = magnitude_at(self._model.flat, figure)
+        magnitude = magnitude_at(self._model.compact, figure)
         most = self._precision.tolerance(magnitude)
         if not self._precision.counts_steps(magnitude):
             most = max(most, ROUNDING * abs(figure))

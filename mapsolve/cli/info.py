@@ -27,7 +27,7 @@ def command(job: common.Job, cliques: bool, trace: bool) -> int:
     model, facts = job.model, info(job.model, job.evidence)
     lists: dict[str, list[str]] = {}
     if cliques:
-        tree = clique_tree(best_plan(model.flat), model.variables)
+        tree = clique_tree(best_plan(model.compact), model.variables)
         lists["cliques"] = [f"{index}: {clique}" for index, clique in enumerate(tree)]
     if trace:
         lists["trace"] = elimination_trace(model, elimination_order(model), job.evidence).split("\n")

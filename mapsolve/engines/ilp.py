@@ -36,7 +36,7 @@ def solve_by_cbc(problem: Tracker, gap: float | None = None) -> None:
         problem.offer(np.empty(0, np.int64))
     needed = _BYTES_PER_COLUMN * column_count(problem.model)
     problem.limits.memory.require(needed, "the integer program", "use the method auto instead")
-    program = Program(problem.model, stop=problem.limits.stop)
+    program = Program(problem.model, problem.limits.memory, stop=problem.limits.stop)
     program.minimise(
         lambda costs: None if problem.finished else _Run(problem, program, costs).solve(gap or 0.0), _LARGEST_COST
     )
@@ -68,13 +68,12 @@ class _Run:
         # A CBC that was stopped can take its unfinished work for a proof.
         trusted = not (limits.stop.raised or late or status)
         # Without a solution CBC prints leftovers, which may be fractional or negative.
-        self.values = self.values.round().clip(0, 1)
-        if self.verdict and not status and np.array_equal(self.program.matrix @ self.values, self.program.rhs):
-            self.problem.offer(self.program.likeliest(self.values))
+        if self.verdict and not status and (values := self.program.rounded(self.values)) is not None:
+            self.problem.offer(self.program.likeliest(values))
             if trusted and self.verdict == b"Optimal":
-                cost = math.fsum(self.costs.values[self.values > 0.5].tolist())
+                cost = math.fsum((self.costs.values * values)[values > 0].tolist())
                 self._report(cost * (1 - ROUNDING / 4) - _SLACK - 0.9 * gap * self.costs.scale)
-                return self.values
+                return values
         elif trusted and self.verdict.lower().endswith(b"infeasible"):
             self.problem.tighten(-math.inf)
         if status or not late:
@@ -95,4 +94,4 @@ class _Run:
                 self._report(float(bound[1]) * (1 - 1e-5) - 1e-3)
 
     def _report(self, least_cost: float) -> None:
-        self.problem.tighten(self.problem.model.ceiling - least_cost / self.costs.scale)
+        self.problem.tighten(self.program.ceiling - least_cost / self.costs.scale)

@@ -60,23 +60,24 @@ def offer_rounding(problem: Problem, program: Program, solution: Solution) -> No
     for _ in range(_RESTARTS):
         # After a failure, the variables that met dead ends go first.
         if (states := rounder.round(order[np.argsort(-blame[order], kind="stable")], blame, _DEAD_ENDS)) is not None:
-            problem.offer(states)
+            problem.offer(program.decomposition.undo(states))
             return
 
 
 def _run(costs: Floats, program: Program, limits: Limits) -> Answer:
     # The solver's own limit, which is all that ends it in this process, comes later than ours.
-    job = costs, program.matrix, program.rhs, max(0, limits.deadline - time.monotonic()) + 0.1
+    job = costs, program.matrix, program.rhs, program.upper, max(0, limits.deadline - time.monotonic()) + 0.1
     if program.matrix.nnz <= _MOST_NONZEROS_IN_PROCESS:
         return _linprog(job)
     return call_in_child("the LP solver", _linprog, job, limits.stop)
 
 
-def _linprog(job: tuple[Floats, Any, Floats, float]) -> Answer:
+def _linprog(job: tuple[Floats, Any, Floats, Floats, float]) -> Answer:
     from scipy.optimize import linprog
 
-    costs, matrix, rhs, seconds = job
+    costs, matrix, rhs, upper, seconds = job
     # The rows are independent already, and on large tables presolve takes twice as long as the solve.
     options: Any = {"time_limit": seconds, "presolve": False}
-    result: Any = linprog(costs, A_eq=matrix, b_eq=rhs, method="highs-ds", options=options)
+    bounds: Any = np.column_stack([np.zeros(len(upper)), upper])
+    result: Any = linprog(costs, A_eq=matrix, b_eq=rhs, bounds=bounds, method="highs-ds", options=options)
     return result.status, result.x, result.eqlin.marginals

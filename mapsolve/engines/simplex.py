@@ -56,9 +56,9 @@ class Simplex:
         if program.matrix.nnz >= _LEAST_NONZEROS_TO_WATCH:
             highs.cbSimplexInterrupt.subscribe(lambda event: event.interrupt(stop.raised))
         width = len(program.loss)
-        highs.addVars(width, np.zeros(width), np.full(width, np.inf))
+        highs.addVars(width, np.zeros(width), program.upper)
         self._add_rows(program.matrix, program.rhs, program.rhs)
-        if not wide and program.lengths.all():
+        if not wide and program.lengths.all() and not len(program.side.rhs):
             highs.setBasis(_basis_of_peaks(program))
 
     def _add_rows(self, rows: sparse.csr_array, lower: Floats, upper: Floats) -> None:

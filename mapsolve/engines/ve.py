@@ -3,7 +3,7 @@
 import numpy as np
 
 from mapsolve.elimination.buckets import Elimination
-from mapsolve.runtime.problem import Problem
+from mapsolve.runtime.problem import Problem, Reduced
 from mapsolve.structure.orders import Plan, best_plan
 from mapsolve.support.arrays import Ints
 
@@ -15,7 +15,13 @@ def solve_by_plan(problem: Problem, plan: Plan) -> None:
 
 def solve_by_elimination(problem: Problem, order: Ints | None = None) -> None:
     """Eliminate in the given order or the best one found, unless its tables would not fit."""
-    model, limits = problem.model, problem.limits
+    limits = problem.limits
+    if not problem.model.is_plain:
+        from mapsolve.model.decomposition import Decomposition
+
+        problem = Reduced(problem, decomposition := Decomposition(problem.model, limits.memory))
+        order = None if order is None else np.append(order, np.arange(len(order), decomposition.model.variable_count))
+    model = problem.model
     plan = best_plan(model, stop=limits.stop) if order is None else Plan(model, order, limits.stop)
     if not limits.stop.raised:
         job = f"elimination (induced width {'' if plan.kernel.planned else 'at least '}{plan.width})"

@@ -5,7 +5,7 @@ from graphlib import CycleError, TopologicalSorter
 import numpy as np
 
 from mapsolve.kernels.io.rows import RowSums
-from mapsolve.model.flat import FlatModel
+from mapsolve.model.flat import NOISY_MAX, FlatModel
 
 _ROW_SUM_TOLERANCE = 1e-4  # Files hold about six digits.
 _ROUNDED_ROW_SUM_TOLERANCE = 0.01  # pgmpy admits this much.
@@ -17,7 +17,9 @@ def is_bayesian(model: FlatModel) -> bool:
     if model.constant or not model.factor_count == model.variable_count > 0 or not model.arities.all():
         return False
     children = model.scope_vars[model.scope_start[1:] - 1]
-    if np.bincount(children).max() > 1 or RowSums(model).worst(_ROW_SUM_TOLERANCE)[0] > _ROW_SUM_TOLERANCE:
+    if np.bincount(children).max() > 1 or not set(model.kind_codes) <= {NOISY_MAX}:
+        return False
+    if RowSums(model.tables_and_rest[0].written_out).worst(_ROW_SUM_TOLERANCE)[0] > _ROW_SUM_TOLERANCE:
         return False
     parents = {child: model.scope(factor)[:-1].tolist() for factor, child in enumerate(children.tolist())}
     try:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mapsolve.jobs.pools import Failure, Pool, check_address, open_pool
-from mapsolve.model.flat import FlatModel
+from mapsolve.model.flat import TABLE, FlatModel
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.result import Progress, Result
 from mapsolve.model.variables import Assignment
@@ -68,7 +68,8 @@ def _branching_order(model: FlatModel) -> list[int]:
     least, greatest, _ = model.ranges
     spread = (greatest - least).clip(0)
     has_zero = np.minimum.reduceat(model.values, model.table_start[:-1]) == -np.inf
-    weight = np.where(has_zero, spread.max(initial=1.0), spread)[model.table_of] * (model.arities - 1)
+    has_zero |= False if model.kinds is None else model.kinds != TABLE  # Their blocks do not show it.
+    weight = model.per_factor(np.where(has_zero, spread.max(initial=1.0), spread)) * (model.arities - 1)
     scores = np.bincount(model.scope_vars, np.repeat(weight, model.arities), model.variable_count)
     order: list[int] = np.argsort(-scores / np.log2(model.sizes), kind="stable").tolist()
     return order

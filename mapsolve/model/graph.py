@@ -210,8 +210,12 @@ class FactorGraph:
 
     def to_factor_graph(self) -> FactorGraph:
         """A copy as a plain factor graph. Later additions to either leave the other alone."""
+        return self.with_flat(self.compact)
+
+    def with_flat(self, flat: FlatModel) -> FactorGraph:
+        """Other factors under these names and this floor, over the same variables."""
         model = FactorGraph()
-        model.variables, model.floor, model._factors = self.variables.copy(), self.floor, (self.compact, [])
+        model.variables, model.floor, model._factors = self.variables.copy(), self.floor, (flat, [])
         model.objective_sign = self.objective_sign
         return model
 

@@ -56,6 +56,7 @@ class Restriction:
             copier.nest()
         same = len(self._live) == len(live) and len(self.free_variables) == len(counts) and copier.keeps_every_factor()
         self.model = model if same else FlatModel(counts[self.free_variables], *copier.copy())
+        self.kept_factors = np.flatnonzero(copier.hosts() == np.arange(model.factor_count))
         if stop and stop.raised:
             raise StoppedError
 
@@ -88,6 +89,10 @@ class Unchanged:
     @cached_property
     def free_variables(self) -> Ints:
         return np.arange(self.model.variable_count)
+
+    @cached_property
+    def kept_factors(self) -> Ints:
+        return np.arange(self.model.factor_count)
 
     def undo(self, states: Ints) -> Ints:
         return states

@@ -85,7 +85,7 @@ def _conflicts(model: FactorGraph, observed: dict[int, int], results: dict[str, 
     for name, result in results.items():
         if result.states is None:
             continue
-        value = model.flat.score(result.states)
+        value = model.compact.score(result.states)
         if any(result.states[variable] != state for variable, state in observed.items()):
             conflicts.append(f"{name}'s assignment contradicts the evidence")
         slack = referee.tolerance_at(value)

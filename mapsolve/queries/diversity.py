@@ -2,65 +2,44 @@
 
 from __future__ import annotations
 
-import math
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from mapsolve.model.flat import FlatModel
-from mapsolve.queries.ranking import Ranker
+from mapsolve.model.flat import LINEAR, FlatModel
+from mapsolve.model.graph import FactorGraph
+from mapsolve.model.kinds.nogood import Nogood
+from mapsolve.model.result import Result
+from mapsolve.model.variables import Assignment
+from mapsolve.queries.solve import solve_within
 from mapsolve.runtime.problem import Limits
-from mapsolve.runtime.supervision import within_limits
-from mapsolve.support.arrays import Ints
-
-# The plain ranking that is sifted first has this many rows per assignment wanted, and at most this many cells.
-_CANDIDATES, _MOST_CELLS = 500, 2_000_000
+from mapsolve.support.arrays import Floats, Ints
 
 
-class DiverseRanker(Ranker):
-    """Invariant: the first `_proved` rows start the true list, and no row that could follow them beats `bound`.
+def far_apart(rows: Ints, count: int, distance: int) -> list[int]:
+    """The first row, and each further one that lies this far from those chosen before it."""
+    chosen: list[int] = []
+    far = np.ones(len(rows), bool)
+    while len(chosen) < count and far.any():
+        chosen.append(int(far.argmax()))
+        far &= (rows != rows[chosen[-1]]).sum(axis=1) >= distance
+    return chosen
 
-    Distances count the `variables` only.
-    """
 
-    def __init__(self, model: FlatModel, count: int, floor: float, limits: Limits, distance: int, variables: Ints):
-        super().__init__(model, count, floor, limits)
-        self.distance, self.variables = distance, variables
-        self._proved = 0
+def solve_apart(
+    model: FactorGraph, evidence: Assignment | None, earlier: Sequence[Ints], distance: int, limits: Limits
+) -> Iterator[Result]:
+    """Solve again and again, each time under one more linear constraint, up to a result that is not optimal."""
+    flat, found = model.compact, list(earlier)
+    counted = np.array(model.variables.visible(list(range(flat.variable_count))), np.int64)
+    while not found or distance <= len(counted):
+        blocks = [_away_from(flat.sizes[counted], states[counted], distance) for states in found]
+        added = FlatModel.of_tables(flat.sizes, [counted] * len(blocks), blocks, np.full(len(blocks), LINEAR))
+        yield (result := solve_within(model.with_flat(FlatModel.joined(flat.sizes, [flat, added])), evidence, limits))
+        if result.states is None or result.stopped_by:
+            return
+        found.append(result.states)
 
-    def proves(self, index: int) -> bool:
-        return index < self._proved
 
-    def run(self) -> None:
-        length = max(1, min(_CANDIDATES * self.count, _MOST_CELLS // (self.model.variable_count + 1)))
-        plain = Ranker(self.model, length, self.floor, self.limits)
-        if plain.eliminate():
-            self._sift(plain)
-            exhausted = len(plain.rows) < length
-        else:
-            best, self.bound = self._solve(np.ones(self.model.state_start[-1], bool), root=True)
-            self._proved, exhausted = len(self.rows), best is None
-        if not exhausted and len(self.rows) < self.count and self.distance <= len(self.variables):
-            within_limits(self._extend, self.limits)
-        self.bound = -math.inf
-
-    def _sift(self, plain: Ranker) -> None:
-        rows, far = plain.rows[:, self.variables], np.ones(len(plain.rows), bool)
-        chosen: list[int] = []
-        while len(chosen) < self.count and far.any():
-            chosen.append(int(far.argmax()))
-            far &= (rows != rows[chosen[-1]]).sum(axis=1) >= self.distance
-        self.rows, self.values, self._proved = plain.rows[chosen], plain.values[chosen], len(chosen)
-        self.bound = plain.values.min(initial=self.bound)
-
-    def _extend(self) -> None:
-        from mapsolve.engines.apart import Apart
-
-        program = Apart(self.model, self.limits)
-        for states in self.rows[:-1]:
-            program.avoid(states, self.variables, self.distance)
-        while len(self.rows) < self.count:
-            program.avoid(self.rows[-1], self.variables, self.distance)
-            if (best := program.best()) is None or (value := self.model.score(best)) <= self.floor:
-                return
-            self.values, self._proved = np.append(self.values, value), self._proved + 1
-            self.rows, self.bound = np.vstack([self.rows, best]), value
+def _away_from(sizes: Ints, states: Ints, distance: int) -> Floats:
+    return Nogood(states, -np.inf).linear(sizes)._replace(low=float(distance)).block()

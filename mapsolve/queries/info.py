@@ -7,10 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from mapsolve.elimination.calibration import calibration_memory
+from mapsolve.kernels.base import Stop
+from mapsolve.model.decomposition import Decomposition
+from mapsolve.model.limits import MemoryLimit
 from mapsolve.model.variables import Assignment
+from mapsolve.presolve.restriction import condition
 from mapsolve.queries.options import ModelSource, as_model
-from mapsolve.queries.posterior import Posterior, find_plan
+from mapsolve.queries.posterior import find_plan
 from mapsolve.structure.orders import components
+from mapsolve.support.errors import LimitError
 
 
 class Info(NamedTuple):
@@ -36,20 +41,25 @@ class Info(NamedTuple):
 
 
 def info(model: ModelSource, evidence: Assignment | None = None) -> Info:
-    """Measure a model without allocating any table. Work counts table entries visited."""
-    posterior = Posterior(as_model(model), evidence)
-    flat, plan = posterior.original, find_plan(posterior.model, posterior.stop)
-    zeros = np.diff(np.searchsorted(np.flatnonzero(flat.values == -np.inf), flat.table_start))
+    """Measure a model without eliminating anything. Work counts table entries visited."""
+    model = as_model(model)
+    flat, observed = model.compact, model.variables.observed(evidence)
+    tables, given = flat.tables_and_rest[0], condition(flat, observed).model
+    try:
+        plan = find_plan(given if given.kinds is None else Decomposition(given, MemoryLimit()).model, Stop())
+    except LimitError:  # Priced as whole tables.
+        plan = find_plan(given, Stop())
+    zeros = np.diff(np.searchsorted(np.flatnonzero(tables.values == -np.inf), tables.table_start))
     return Info(
         variables=flat.variable_count,
         largest_domain=int(flat.sizes.max(initial=0)),
         factors=flat.factor_count,
         largest_arity=int(flat.arities.max(initial=0)),
         entries=flat.entry_count,
-        zeros=int(zeros[flat.table_of].sum()),
-        observed=len(posterior.observed),
-        free_variables=len(posterior.free),
-        components=int(components(posterior.model).max(initial=-1)) + 1,
+        zeros=int(zeros[tables.table_of].sum()),
+        observed=len(observed),
+        free_variables=given.variable_count,
+        components=int(components(given).max(initial=-1)) + 1,
         induced_width=plan.width,
         elimination_work=plan.work,
         elimination_bytes=plan.memory(),

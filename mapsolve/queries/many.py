@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from mapsolve.model.graph import FactorGraph
+from mapsolve.model.limits import MemoryLimit
 from mapsolve.model.result import Result, Status
 from mapsolve.model.variables import Variables
 from mapsolve.queries.junction import Compiled
@@ -46,10 +48,9 @@ def solve_many(
     observations = _from_array(variables, rows) if isinstance(rows, np.ndarray) else _from_names(variables, rows)
     results: list[Result] = []
     try:
-        compiled = Compiled(model)
-        shared = compiled.plan.work <= _MOST_SHARED_WORK and memory.allows(compiled.plan.memory(keep=True))
+        compiled = _shared_plan(model, memory)
         for observed in observations:
-            if shared:
+            if compiled:
                 results.append(compiled.solve(observed))
                 continue
             evidence = {variables.name(v): variables.state_names(v)[state] for v, state in observed.items()}
@@ -60,8 +61,16 @@ def solve_many(
                 break
     except KeyboardInterrupt:
         pass
-    unreached = Result(Status.UNKNOWN, "auto", -math.inf, model.flat.ceiling, 0.0, "interrupt", None, variables)
+    unreached = Result(Status.UNKNOWN, "auto", -math.inf, model.compact.ceiling, 0.0, "interrupt", None, variables)
     return results + [unreached] * (len(observations) - len(results))
+
+
+def _shared_plan(model: FactorGraph, memory: MemoryLimit) -> Compiled | None:
+    if not model.compact.is_plain and model.compact.table_entries.sum() > _MOST_SHARED_WORK:
+        return None
+    compiled = Compiled(model)
+    fits = compiled.plan.work <= _MOST_SHARED_WORK and memory.allows(compiled.plan.memory(keep=True))
+    return compiled if fits else None
 
 
 def _from_names(variables: Variables, rows: Any) -> list[dict[int, int]]:

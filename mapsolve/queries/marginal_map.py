@@ -67,7 +67,7 @@ def marginal_map(
     if found is not None:
         assignment = np.zeros(len(posterior.free), np.int64)
         assignment[search.query] = found
-        states = posterior.conditioning.undo(assignment)[chosen]
+        states = posterior.undo(assignment)[chosen]
     return Result(
         Status.of(found is not None, solved),
         method,

@@ -10,6 +10,7 @@ import numpy as np
 
 from mapsolve.elimination.calibration import KeptElimination
 from mapsolve.kernels.base import Stop
+from mapsolve.model.decomposition import Decomposition
 from mapsolve.model.factor import log_table
 from mapsolve.model.flat import FlatModel
 from mapsolve.model.graph import FactorGraph
@@ -75,7 +76,8 @@ def require_memory(memory: MemoryLimit, plan: Plan, needed: float, advice: str) 
 class Posterior:
     """`model` covers the variables that the evidence leaves `free`; its log values plus `offset` are the user's.
 
-    With `needed`, the other variables are only going to be summed out, so those that sum to one are left out.
+    With `needed`, the other variables are only going to be summed out, so those that sum to one are left out. Factors
+    with structure become tables, whose helper variables end `free`; unless those are `summed`, they keep maxima too.
     """
 
     def __init__(
@@ -85,10 +87,12 @@ class Posterior:
         soft_evidence: SoftEvidence | None = None,
         memory_limit: float | str | None = None,
         needed: Iterable[int] | None = None,
+        *,
+        summed: bool = True,
     ) -> None:
         self.variables, self.memory, self.stop = graph.variables, memory_of(memory_limit), Stop()
         self._evidence = evidence, soft_evidence
-        self.original = model = graph.flat
+        self.original = model = graph.compact
         self.observed = fixed = graph.variables.observed(evidence)
         self.likelihoods = log_likelihoods(graph.variables, soft_evidence)
         if needed is not None and len(barren := barren_factors(model, [*needed, *fixed, *self.likelihoods])):
@@ -98,9 +102,15 @@ class Posterior:
         if self.likelihoods:
             scopes, tables = [[variable] for variable in self.likelihoods], list(self.likelihoods.values())
             model = FlatModel.joined(model.sizes, [model, FlatModel.of_tables(model.sizes, scopes, tables)])
-        self.conditioning = condition(model, fixed)
-        self.free = self.conditioning.free_variables
-        self.model, self.offset = centred(self.conditioning.model)
+        self._conditioning = condition(model, fixed)
+        self._decomposition = Decomposition(self._conditioning.model, self.memory, summed=summed)
+        self.model, self.offset = centred(self._decomposition.model)
+        own = self._conditioning.free_variables
+        self.free = np.append(own, model.variable_count + np.arange(self.model.variable_count - len(own)))
+
+    def undo(self, states: Ints) -> Ints:
+        """The user's assignment for one of `model`, or one for each row."""
+        return self._conditioning.undo(self._decomposition.undo(states))
 
     def impossible(self) -> InputError:
         return impossible(*self._evidence)
@@ -125,6 +135,7 @@ class Posterior:
         """Extend a number per state of the free variables to the states of all."""
         starts = self.original.state_start
         extended = np.full(starts[-1], excluded)
-        extended[starts[:-1] + self.conditioning.undo(np.zeros(len(self.free), np.int64))] = certain
-        extended[gather_runs(starts, self.free)[1]] = values
+        extended[starts[:-1] + self.undo(np.zeros(len(self.free), np.int64))] = certain
+        places = gather_runs(starts, self._conditioning.free_variables)[1]
+        extended[places] = values[: len(places)]
         return extended

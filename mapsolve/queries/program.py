@@ -15,7 +15,6 @@ from mapsolve.formats import suffix_of
 from mapsolve.formats.files import PathLike
 from mapsolve.formats.output import create_text
 from mapsolve.model.factor import name_list
-from mapsolve.model.flat import FlatModel
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.variables import Assignment
 from mapsolve.presolve.restriction import Restriction, Unchanged, condition
@@ -34,21 +33,28 @@ States = dict[Hashable, Hashable]
 
 
 class Column(NamedTuple):
-    """The indicator that a factor's unobserved variables have these states. Added clusters follow the factors."""
+    """The indicator that a factor's unobserved variables have these states. Added clusters follow the factors.
+
+    For an automaton or a sparse table it is one step along the scope. A linear row's slack has no states.
+    """
 
     factor: int
     states: States
 
 
 class Row(NamedTuple):
-    """One factor's indicators sum to one; or two factors give `states` equal weight (the first less the second)."""
+    """One factor's indicators sum to one; or two factors give `states` equal weight (the first less the second); or
+    it is a row of a linear constraint, a clause or an all-different."""
 
     factors: tuple[int, ...]
     states: States
 
 
 class IntegerProgram:
-    """Maximise `objective @ mu + constant` subject to `matrix @ mu == rhs`, with each `mu` 0 or 1."""
+    """Maximise `objective @ mu + constant` subject to `matrix @ mu == rhs`, with each `mu` 0 or 1.
+
+    The columns from `binary_count` on are the slack of linear rows instead, and lie between 0 and their `upper`.
+    """
 
     def __init__(
         self,
@@ -58,7 +64,7 @@ class IntegerProgram:
         limits: Limits,
         most_columns: float = math.inf,
     ) -> None:
-        self._graph, self._original, self._conditioning = model, model.flat, conditioning
+        self._graph, self._original, self._conditioning = model, model.compact, conditioning
         self._free, flat = conditioning.free_variables, conditioning.model
         own = column_count(flat)
 
@@ -72,12 +78,18 @@ class IntegerProgram:
             clusters = self._own_clusters(level)
             require(sum(math.prod(map(float, flat.sizes[list(cluster)])) for cluster in clusters))
         else:
-            most = cluster_size(level)
+            if (most := cluster_size(level)) > 1:  # Clusters tighten a constraint only if it is a table.
+                require(flat.table_entries.sum() if flat.kinds is not None else 0)
+                flat = flat.written_out
             clusters = clusters_up_to(flat, most, require, limits.stop) if most > 1 else []
         start = starts_of(np.array([len(cluster) for cluster in clusters], np.int64))
         flat = with_zero_factors(flat, start, np.array([v for cluster in clusters for v in cluster], np.int64))
-        self.flat = Program(flat, whole=level != "singleton" if isinstance(level, str) else True, stop=limits.stop)
-        self.objective, self.constant = self.flat.objective, flat.constant
+        self.flat = Program(
+            flat, limits.memory, whole=not isinstance(level, str) or level != "singleton", stop=limits.stop
+        )
+        self.objective, self.constant = self.flat.objective, self.flat.constant
+        self.binary_count = self.flat.binary_count
+        self.upper = np.append(np.ones(self.binary_count), self.flat.side.upper)
         self.matrix, self.rhs = self.flat.matrix, self.flat.rhs
 
     def __setattr__(self, name: str, value: object) -> None:
@@ -100,33 +112,33 @@ class IntegerProgram:
 
     def _states(self, scope: Ints, entry: int) -> States:
         variables, states = self._graph.variables, np.unravel_index(entry, self.flat.model.sizes[scope])
-        pairs = zip(self._free[scope].tolist(), states, strict=True)
+        own = [(variable, state) for variable, state in zip(scope, states, strict=True) if variable < len(self._free)]
+        pairs = [(int(self._free[variable]), state) for variable, state in own]
         return {variables.name(variable): variables.state_names(variable)[int(state)] for variable, state in pairs}
 
-    @cached_property
-    def _factor_numbers(self) -> list[int]:
-        """The model's number for each factor of `flat`, which lacks those whose variables are all observed."""
-        original: FlatModel = self._original
-        owners = np.repeat(np.arange(original.factor_count), original.arities)
-        kept = np.unique(owners[np.isin(original.scope_vars, self._free)]).tolist()
-        return [*kept, *range(original.factor_count, original.factor_count + self.flat.model.factor_count - len(kept))]
+    def _numbers(self, origins: Ints) -> list[int]:
+        """The model's numbers for the program's factors, among which are none that the evidence settles."""
+        added = self._original.factor_count + np.arange(origins.max(initial=0) + 1)
+        numbers: list[int] = np.append(self._conditioning.kept_factors, added)[origins].tolist()
+        return numbers
 
     @cached_property
     def columns(self) -> list[Column]:
-        flat, numbers = self.flat, self._factor_numbers
+        flat, numbers = self.flat, self._numbers(self.flat.origin)
         entries = zip(flat.column_factor.tolist(), flat.column_entry.tolist(), strict=True)
-        return [Column(numbers[factor], self._states(flat.model.scope(factor), entry)) for factor, entry in entries]
+        own = [Column(numbers[factor], self._states(flat.model.scope(factor), entry)) for factor, entry in entries]
+        return own + [Column(number, {}) for number in self._numbers(flat.side.origin[flat.side.column_row])]
 
     @cached_property
     def rows(self) -> list[Row]:
-        flat, numbers, starts = self.flat, self._factor_numbers, self.flat.regions.separator_start
+        flat, numbers, starts = self.flat, self._numbers(self.flat.origin), self.flat.regions.separator_start
         rows = [Row((number,), {}) for number in numbers]
         for pair, state in zip(flat.row_pair.tolist(), flat.row_state.tolist(), strict=True):
             scope = flat.regions.separator_vars[
                 starts[flat.pair_separator[pair]] : starts[flat.pair_separator[pair] + 1]
             ]
             rows.append(Row(tuple(numbers[factor] for factor in flat.pair_factors[pair]), self._states(scope, state)))
-        return rows
+        return rows + [Row((number,), {}) for number in self._numbers(flat.side.origin)]
 
     @cached_property
     def _fixed_states(self) -> Ints:
@@ -146,7 +158,9 @@ class IntegerProgram:
         import pulp
 
         maker = pulp.LpProblem("columns")
-        return [maker.add_variable(f"x{column}", 0, 1, "Binary") for column in range(len(self.objective))]
+        kinds = ["Binary"] * self.binary_count + ["Continuous"] * (len(self.upper) - self.binary_count)
+        columns = enumerate(zip(self.upper.tolist(), kinds, strict=True))
+        return [maker.add_variable(f"x{column}", 0, upper, kind) for column, (upper, kind) in columns]
 
     def _expression(self, columns: Any, weights: Any, constant: float = 0.0) -> Any:
         import pulp
@@ -189,8 +203,8 @@ class IntegerProgram:
             raise wrong("solution", "a solved problem from `to_pulp`, or an array of numbers", solution) from None
         if values.shape != self.objective.shape:
             raise InputError(f"expected {len(self.objective)} values, one per column, not shape {values.shape}")
-        whole = values.round().clip(0, 1)
-        if not (np.allclose(values, whole, 0, 10 * INTEGRALITY) and np.array_equal(self.matrix @ whole, self.rhs)):
+        whole, binary = self.flat.rounded(values), slice(self.binary_count)
+        if whole is None or not np.allclose(values[binary], whole[binary], 0, 10 * INTEGRALITY):
             raise InputError("these values are fractional or break a row, so they stand for no assignment")
         return self._graph.variables.decode(self._conditioning.undo(self.flat.likeliest(values)))
 
@@ -230,5 +244,5 @@ def integer_program(
     if isinstance(relaxation, str) and relaxation == "cycle":
         raise InputError("cycle inequalities are too many to list; use relax, or clusters-3, which implies them")
     limits = make_limits(memory_limit=memory_limit)
-    conditioning = condition(model.flat, model.variables.observed(evidence))
+    conditioning = condition(model.compact, model.variables.observed(evidence))
     return interruptibly(lambda: IntegerProgram(model, conditioning, relaxation, limits), limits.stop)

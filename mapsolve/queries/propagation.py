@@ -61,7 +61,7 @@ def belief_propagation(
     check_flag("maximize", maximize)
     if damping >= 1:
         raise InputError(f"damping must be less than 1, not {damping}")
-    posterior = Posterior(model, evidence, soft_evidence)
+    posterior = Posterior(model, evidence, soft_evidence, summed=not maximize)
     # Factors inside others would form loops that the model does not really have.
     flat = Restriction(posterior.model, np.ones(posterior.model.state_start[-1], bool), nest=True).model
     is_forest = len(flat.scope_vars) == flat.variable_count + flat.factor_count - 1 - components(flat).max(initial=-1)
@@ -89,7 +89,7 @@ def belief_propagation(
     )
     beliefs.iterations = done
     if maximize:
-        beliefs.states = posterior.conditioning.undo(kernel.decode())
+        beliefs.states = posterior.undo(kernel.decode())
         beliefs.log_value = posterior.original.score(beliefs.states)
     return beliefs
 

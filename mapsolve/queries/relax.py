@@ -91,7 +91,7 @@ class Relaxer:
 
     def __init__(self, model: FactorGraph, evidence: Assignment | None, limits: Limits) -> None:
         self.model, self.limits = model, limits
-        self.conditioning = condition(model.flat, model.variables.observed(evidence))
+        self.conditioning = condition(model.compact, model.variables.observed(evidence))
         self._local: tuple[IntegerProgram, Simplex, Relaxation] | None = None
         self.stopped_by: str | None = None
 
@@ -128,9 +128,8 @@ class Relaxer:
     def _finish(self, name: str, program: IntegerProgram, simplex: Simplex, started: float) -> Relaxation:
         if self.limits.stop.raised:
             raise StoppedError
-        ceiling = self.conditioning.model.ceiling
-        solution = simplex.solve(cycles=name == "cycle") if ceiling > -math.inf else None
-        bound = ceiling - solution.loss if solution else -math.inf
+        solution = simplex.solve(cycles=name == "cycle") if program.flat.ceiling > -math.inf else None
+        bound = program.flat.given.ceiling - solution.loss if solution else -math.inf
         return Relaxation(name, bound, time.monotonic() - started, None, program, solution, tuple(simplex.cuts))
 
 

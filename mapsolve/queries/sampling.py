@@ -10,7 +10,9 @@ import numpy as np
 from mapsolve.formats.conditionals import is_bayesian
 from mapsolve.kernels.approximate.draws import Forward
 from mapsolve.kernels.base import Stop
+from mapsolve.model.decomposition import Decomposition
 from mapsolve.model.graph import FactorGraph
+from mapsolve.model.limits import MemoryLimit
 from mapsolve.model.networks import BayesianNetwork
 from mapsolve.model.samples import Samples
 from mapsolve.model.variables import Assignment
@@ -57,7 +59,7 @@ def sample(
     memory_of(memory_limit).require(32.0 * (count + chains) * (len(model.variables) + 1), "the samples", "draw fewer")
     has_evidence = bool(model.variables.observed(evidence) or log_likelihoods(model.variables, soft_evidence))
     if method == "auto":
-        directed = not has_evidence and (isinstance(model, BayesianNetwork) or is_bayesian(model.flat))
+        directed = not has_evidence and (isinstance(model, BayesianNetwork) or is_bayesian(model.compact))
         method = "forward" if directed else "exact"
     if method == "forward" and has_evidence:
         raise InputError("forward sampling takes no evidence; use the method weighting, exact or gibbs")
@@ -68,14 +70,14 @@ def sample(
         plan = posterior.plan(lambda plan: plan.memory(keep=True), "the methods gibbs and weighting approximate it")
         elimination, cost = posterior.eliminate(plan, 1.0), _DRAW_COST * count * len(plan.order)
         rows = interruptibly(lambda: elimination.sample(count, seed), posterior.stop, cost)
-        return Samples(method, posterior.conditioning.undo(rows), model.variables)
+        return Samples(method, posterior.undo(rows), model.variables)
     sampler = Chains(posterior, seed)
     drawn = sampler.run(chains, -(-count // chains), burn_in, thin)
     r_hat, doubt = sampler.diagnose(drawn)
     if sampler.may_stick:
         warnings.warn(f"Gibbs sampling: {doubt}", RuntimeWarning, stacklevel=2)
     rows = np.concatenate(list(drawn))[:count]
-    return Samples(method, posterior.conditioning.undo(rows), model.variables, r_hat=r_hat, doubt=doubt)
+    return Samples(method, posterior.undo(rows), model.variables, r_hat=r_hat, doubt=doubt)
 
 
 def _as_network(model: FactorGraph, method: str) -> BayesianNetwork:
@@ -93,8 +95,10 @@ def _sample_forward(
     method: str,
     seed: int,
 ) -> Samples:
-    flat, stop, observed = network.flat, Stop(), network.variables.observed(evidence)
-    order = np.argsort(flat.scope_vars[flat.scope_start[1:] - 1])[network.ancestral_order()]
+    whole, stop, observed = network.compact, Stop(), network.variables.observed(evidence)
+    decomposition = Decomposition(whole, MemoryLimit(), summed=True)
+    turns = np.argsort(network.ancestral_order())[whole.scope_vars[whole.scope_start[1:] - 1]]
+    flat, order = decomposition.model, np.argsort(turns[decomposition.origin], kind="stable")
     fixed = np.full(flat.variable_count, -1)
     fixed[list(observed)] = list(observed.values())
     kernel, cost = Forward(flat, stop, seed), _DRAW_COST * count * flat.variable_count
@@ -103,4 +107,6 @@ def _sample_forward(
         log_weights += logs[states[:, variable]]
     if log_weights.max() == -math.inf:
         raise LimitError(f"none of {count:,} samples fits the evidence; draw more, or use the method exact or gibbs")
-    return Samples(method, states, network.variables, log_weights if method == "weighting" else None)
+    return Samples(
+        method, decomposition.undo(states), network.variables, log_weights if method == "weighting" else None
+    )

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from mapsolve.engines.ve import solve_by_elimination
+from mapsolve.kernels.base import Stop
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.result import Progress, Result
 from mapsolve.model.variables import Assignment
-from mapsolve.queries.options import check_amount, make_limits
+from mapsolve.queries.options import ModelSource, as_model, check_amount, make_limits
+from mapsolve.runtime.problem import Limits
 from mapsolve.runtime.tracker import Tracker
 from mapsolve.strategy.auto import offer_greedy, solve_automatically, solve_by_engines, solve_directly
 from mapsolve.support.arrays import Ints
+from mapsolve.support.checks import as_list, check_callback, check_choice, check_flag, check_ordered
 from mapsolve.support.errors import InputError
 
 METHODS = ("auto", "ilp", "lp", "ve")
@@ -22,7 +26,7 @@ _BRIEF_ENTRIES = 50_000  # Up to here the direct methods end within milliseconds
 
 
 def solve(
-    model: FactorGraph,
+    model: ModelSource,
     evidence: Assignment | None = None,
     *,
     method: str = "auto",
@@ -45,14 +49,16 @@ def solve(
     """
     limits = make_limits(time_limit, threads, memory_limit, seed)
     check_amount("gap", gap)
-    if method not in METHODS:
-        raise InputError(f"unknown method {method!r}; choose from {', '.join(METHODS)}")
+    check_choice("method", method, METHODS)
+    check_callback("on_progress", on_progress)
+    check_flag("certificate", certificate)
     if order is not None and method != "ve":
         raise InputError(f"an elimination order applies to the method 've', not {method!r}")
     if certificate and method != "auto":
         raise InputError(f"a certificate comes from the method 'auto', not {method!r}")
+    model = as_model(model)
     observed = model.variables.observed(evidence)
-    tracker = Tracker(model, observed, limits, gap, compact=method == "auto" and not certificate)
+    tracker = Tracker(model, observed, limits, gap)
     if start is not None:
         if isinstance(start, dict) and evidence is not None:
             start = {**start, **evidence}
@@ -68,7 +74,18 @@ def solve(
 
         return solve_relaxed(tracker, on_progress)
 
-    _run(tracker, method, steps, on_progress)
+    return _finish(tracker, method, steps, on_progress)
+
+
+def solve_within(model: FactorGraph, evidence: Assignment | None, limits: Limits) -> Result:
+    """One of several solves that share these limits."""
+    return _finish(Tracker(model, model.variables.observed(evidence), replace(limits, stop=Stop())), "auto")
+
+
+def _finish(
+    tracker: Tracker, method: str, order: Ints | None = None, on_progress: Callable[[Progress], object] | None = None
+) -> Result:
+    _run(tracker, method, order, on_progress)
     result = tracker.result(method)
     if result.stopped_by == "precision":
         from mapsolve.strategy.exact import settle_exactly
@@ -103,7 +120,8 @@ def _run(
 def _free_order(tracker: Tracker, order: Iterable[Hashable]) -> Ints:
     """The user's order, in terms of the variables that the evidence leaves free."""
     variables, free = tracker.graph.variables, tracker.conditioning.free_variables
-    given = np.array([variables.index(name) for name in order], np.int64)
+    check_ordered("order", order)
+    given = np.array([variables.index(name) for name in as_list("order", order)], np.int64)
     counts = np.bincount(given, minlength=len(variables))
     if (counts > 1).any():
         raise InputError(f"the order names variable {variables.name(int(counts.argmax()))!r} twice")

@@ -121,7 +121,7 @@ def max_marginals(
 ) -> Marginals:
     """For each state, the log value of the best assignment that has it; -inf if none is possible."""
     model = as_model(model)
-    posterior = Posterior(model, evidence, soft_evidence, memory_limit)
+    posterior = Posterior(model, evidence, soft_evidence, memory_limit, summed=False)
     plan = posterior.plan(calibration_memory, "belief_propagation with maximize=True approximates it")
     elimination = posterior.eliminate(plan, 0.0)
     values = posterior.per_state(posterior.run(plan, elimination.max_marginals), 0.0, -math.inf)

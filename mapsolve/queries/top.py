@@ -2,20 +2,30 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import time
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
 from mapsolve.elimination.buckets import StoppedError
+from mapsolve.model.graph import FactorGraph
+from mapsolve.model.precision import magnitude_at
 from mapsolve.model.result import Result, Status
 from mapsolve.model.variables import Assignment
-from mapsolve.queries.diversity import DiverseRanker
+from mapsolve.queries.diversity import far_apart, solve_apart
 from mapsolve.queries.options import ModelSource, as_model, check_count, make_limits
 from mapsolve.queries.posterior import Posterior
 from mapsolve.queries.ranking import Ranker
+from mapsolve.runtime.problem import Limits
+from mapsolve.support.errors import LimitError
 from mapsolve.support.interrupts import single_interrupt
+
+# The plain ranking that is sifted for a distance has this many rows per assignment wanted, and at most this many cells.
+_CANDIDATES, _MOST_CELLS = 500, 2_000_000
+_MOST_BYTES_AS_TABLES = 2e8  # Beyond it, building the tables of factors with structure takes longer than solves do.
 
 
 class Ranking(list[Result]):
@@ -51,30 +61,88 @@ def top(
     model = as_model(model)
     check_count("count", count, 1)
     check_count("distance", distance, 1)
-    posterior = Posterior(model, evidence)
-    count = min(int(count), math.prod(posterior.model.sizes[:64].tolist()))
+    count = min(int(count), math.prod(model.compact.sizes[:64].tolist()))
     limits.memory.require(count * (24.0 * len(model.variables) + 400), "that many assignments", "ask for fewer")
-    floor = model.floor - posterior.offset if posterior.offset > -math.inf else math.inf
-    ranker, stopped_by = Ranker(posterior.model, count, floor, limits), None
-    if distance > 1:
-        counted = np.flatnonzero(~np.isin(posterior.free, model.variables.auxiliary))
-        ranker = DiverseRanker(posterior.model, count, floor, limits, distance, counted)
+    listing = _Listing(model, evidence, count, int(distance), limits)
+    stopped_by = None
     try:
-        ranker.run()
+        if not listing.rank():
+            listing.solve_in_turn()
     except StoppedError as error:
         stopped_by = error.args[0]
     except KeyboardInterrupt:
         stopped_by = "interrupt"
-    rows, seconds = posterior.conditioning.undo(ranker.rows), time.monotonic() - started
-    values, bound = posterior.original.scores(rows), ranker.bound + posterior.offset
-    results = []
-    # Rescored values can differ from the ranked ones in the last place.
-    for index in np.argsort(-values, kind="stable").tolist() if distance == 1 else range(len(rows)):
-        value = float(values[index])
-        proved = not stopped_by or ranker.proves(index)
-        upper_bound, reason = (value, None) if proved else (max(value, bound), stopped_by)
-        fields = Status.of(True, proved), "auto", value, upper_bound, seconds, reason, rows[index], model.variables
-        results.append(Result(*fields, objective_sign=model.objective_sign))
-    return Ranking(
-        results, results[0].upper_bound if results else bound if stopped_by else -math.inf, seconds, stopped_by
-    )
+    seconds = time.monotonic() - started
+    results = [
+        replace(result, seconds=seconds, stopped_by=None if result.status == Status.OPTIMAL else stopped_by)
+        for result in listing.results
+    ]
+    bound = results[0].upper_bound if results else listing.bound if stopped_by else -math.inf
+    return Ranking(results, bound, seconds, stopped_by)
+
+
+class _Listing:
+    """Invariant: the optimal `results` start the true list, and nothing that could follow those beats `bound`."""
+
+    def __init__(self, model: FactorGraph, evidence: Assignment | None, count: int, distance: int, limits: Limits):
+        self.model, self.evidence, self.count, self.distance, self.limits = model, evidence, count, distance, limits
+        model.variables.observed(evidence)
+        self.results: list[Result] = []
+        self.bound = model.compact.ceiling
+
+    def rank(self) -> bool:
+        """Take what a ranking of tables gives, and say whether that is all. With a distance or with structure, only
+        a cheap elimination is worth trying, as the solver does better than a search on tables."""
+        try:
+            posterior = Posterior(self.model, self.evidence, None, self._room(), summed=False)
+        except LimitError:
+            return False
+        flat, offset = posterior.model, posterior.offset
+        most = max(1, min(_CANDIDATES * self.count, _MOST_CELLS // (flat.variable_count + 1)))
+        floor = self.model.floor - offset if offset > -math.inf else math.inf
+        ranker = Ranker(flat, self.count if self.distance == 1 else most, floor, self.limits)
+        complete = False
+        try:
+            if self.distance == 1 and flat.variable_count <= len(self.model.variables):
+                ranker.run()
+            elif not ranker.eliminate():
+                return False
+            complete = True
+        finally:
+            trusted = self._take(posterior, ranker, complete)
+        return trusted and (len(self.results) == self.count or len(ranker.rows) < ranker.count)
+
+    def _room(self) -> float | None:
+        return None if self.model.compact.kinds is None else min(_MOST_BYTES_AS_TABLES, self.limits.memory.bytes)
+
+    def _take(self, posterior: Posterior, ranker: Ranker, complete: bool) -> bool:
+        """Keep the ranker's rows, unless rounding could have put them in the wrong order."""
+        model, precision, rows = self.model, self.model.precision(), posterior.undo(ranker.rows)
+        if len(rows) and not precision.closes(0, magnitude_at(ranker.model, ranker.values[-1])):
+            return False
+        self.bound = ranker.bound + posterior.offset
+        # Rescored values can differ from the ranked ones in the last place.
+        values = model.compact.scores(rows) if self.distance == 1 else ranker.values
+        order = np.argsort(-values, kind="stable")
+        if self.distance > 1:
+            counted = model.variables.visible(list(range(len(model.variables))))
+            order = order[far_apart(rows[order][:, counted], self.count, self.distance)]
+        exact = self.distance > 1 or model.objective_sign is not None
+        for index in order.tolist():
+            value, total = model.evaluate(rows[index], precision) if exact else (float(values[index]), None)
+            proved = complete or ranker.proves(index)
+            fields = Status.of(True, proved), "auto", value, value if proved else max(value, self.bound), 0.0, None
+            if value > -math.inf:
+                result = Result(*fields, rows[index], model.variables, objective_sign=model.objective_sign, total=total)
+                self.results.append(result)
+        return True
+
+    def solve_in_turn(self) -> None:
+        earlier = [result.states for result in self.results if result.states is not None]
+        solves = solve_apart(self.model, self.evidence, earlier, self.distance, self.limits)
+        for result in itertools.islice(solves, self.count - len(earlier)):
+            self.bound = result.upper_bound
+            if result.states is not None:
+                self.results.append(result)
+            if result.stopped_by:
+                raise StoppedError(result.stopped_by)

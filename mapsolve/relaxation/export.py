@@ -14,6 +14,14 @@ def _pieces(count: int) -> Iterator[range]:
     return (range(start, min(count, start + _PIECE)) for start in range(0, count, _PIECE))
 
 
+def _slack_limits(program: Program) -> Iterator[tuple[int, float]]:
+    return enumerate(program.side.upper.tolist(), program.binary_count)
+
+
+def _signed(weight: float) -> str:
+    return f" {'+' if weight > 0 else '-'} " + ("" if abs(weight) == 1 else f"{abs(weight):.17g} ")
+
+
 def mps_text(program: Program, costs: Floats, constant: float = 0.0, *, integer: bool = True) -> Iterator[str]:
     """Free MPS that minimises `costs @ mu + constant`; not every reader can be told to maximise."""
     matrix = program.matrix.tocsc()
@@ -25,15 +33,17 @@ def mps_text(program: Program, costs: Floats, constant: float = 0.0, *, integer:
         starts = matrix.indptr[columns.start : columns.stop + 1]
         span = slice(starts[0], starts[-1])
         entries = zip(matrix.indices[span].tolist(), matrix.data[span].tolist(), strict=True)
-        terms = [f"r{row} 1\n" if sign > 0 else f"r{row} -1\n" for row, sign in entries]
+        terms = [f"r{row} {weight:.17g}\n" for row, weight in entries]
         own = zip(columns, costs[columns].tolist(), pairwise((starts - starts[0]).tolist()), strict=True)
         yield "".join([f" x{j} ".join(["", f"cost {cost!r}\n", *terms[first:end]]) for j, cost, (first, end) in own])
     yield "RHS\n" + (f" rhs cost {-constant!r}\n" if constant else "")
-    for rows in _pieces(program.model.factor_count):
-        yield "".join([f" rhs r{row} 1\n" for row in rows])
+    for rows in _pieces(len(program.rhs)):
+        sides = zip(rows, program.rhs[rows].tolist(), strict=True)
+        yield "".join([f" rhs r{row} {side:.17g}\n" for row, side in sides if side])
     yield "BOUNDS\n"
-    for columns in _pieces(len(costs) * integer):
+    for columns in _pieces(program.binary_count * integer):
         yield "".join([f" BV bound x{column}\n" for column in columns])
+    yield "".join([f" UP bound x{column} {upper:.17g}\n" for column, upper in _slack_limits(program)])
     yield "ENDATA\n"
 
 
@@ -51,9 +61,11 @@ def lp_text(program: Program, *, integer: bool = True) -> Iterator[str]:
     yield (f" {constant:+}\n" if constant else "") + "Subject To\n"
     for row, (first, end) in enumerate(pairwise(matrix.indptr.tolist())):
         entries = zip(matrix.indices[first:end].tolist(), matrix.data[first:end].tolist(), strict=True)
-        terms = [f" + x{column}" if sign > 0 else f" - x{column}" for column, sign in entries]
-        yield f" r{row}:{_wrapped(terms)} = {program.rhs[row]:g}\n"
+        terms = [f"{_signed(weight)}x{column}" for column, weight in entries] or [" 0 x0"]
+        yield f" r{row}:{_wrapped(terms)} = {program.rhs[row]:.17g}\n"
+    if limits := [f" x{column} <= {upper:.17g}\n" for column, upper in _slack_limits(program)]:
+        yield "".join(["Bounds\n", *limits])
     yield "Binary\n" * integer
-    for columns in _pieces(matrix.shape[1] * integer):
+    for columns in _pieces(program.binary_count * integer):
         yield _wrapped([f" x{column}" for column in columns]) + "\n"
     yield "End\n"

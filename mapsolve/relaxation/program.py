@@ -12,8 +12,11 @@ from scipy import sparse
 
 from mapsolve.elimination.buckets import StoppedError
 from mapsolve.kernels.base import Stop
-from mapsolve.model.flat import FlatModel
+from mapsolve.model.decomposition import LINEAR_KINDS, Decomposition
+from mapsolve.model.flat import TABLE, FlatModel
+from mapsolve.model.limits import MemoryLimit
 from mapsolve.relaxation.regions import Regions, find_regions
+from mapsolve.relaxation.side_rows import SideRows
 from mapsolve.support.arrays import Floats, Ints, gather_runs, starts_of
 
 # Solvers work to absolute tolerances near 1e-7, so costs are scaled up, and those that would then be huge are capped.
@@ -30,7 +33,8 @@ class Costs(NamedTuple):
 
 
 class Solution(NamedTuple):
-    """A point of a relaxation, each row's multiplier for minimising the loss, and the least loss that they prove."""
+    """A point of a relaxation, each row's multiplier for minimising the loss, and how far below the ceiling of
+    the given model they prove all values to lie."""
 
     values: Floats
     duals: Floats
@@ -47,8 +51,8 @@ def with_zero_factors(model: FlatModel, scope_start: Ints, scope_vars: Ints) -> 
 
 
 def column_count(model: FlatModel) -> int:
-    """The allowed entries of all factors."""
-    if not model.ranges.has_zeros:
+    """The allowed entries of all tables, and the size of the other factors."""
+    if not (model.is_plain and model.ranges.has_zeros):
         return model.entry_count
     return int(np.add.reduceat(model.values > -np.inf, model.table_start[:-1], dtype=np.int64)[model.table_of].sum())
 
@@ -60,29 +64,47 @@ def _single_variables(model: FlatModel) -> Regions:
 
 
 class Program:
-    """Minimise `loss @ mu` subject to `matrix @ mu == rhs` and `mu >= 0`, for a model that evidence has been put into.
+    """Minimise `loss @ mu` subject to `matrix @ mu == rhs` and `0 <= mu <= upper`, for a model that evidence has been
+    put into. A value is `ceiling` less the loss.
 
     Column j is the entry `column_entry[j]` of the factor `column_factor[j]`, and its loss is how far that entry lies
     below the factor's peak. The first rows make each factor's columns sum to one. Each later row says that the two
     factors of `row_pair` give the state `row_state` of their separator the same weight. A variable in no factor gets
     a factor of zeros. With `whole` false, factors agree on single variables only.
+
+    Those are the factors of `model`, which are tables. `origin` says from which of the given factors each comes, or is
+    beyond them all. Linear constraints have the last rows instead, and the columns from `binary_count` on as slack.
     """
 
-    def __init__(self, model: FlatModel, *, whole: bool = True, stop: Stop | None = None) -> None:
+    def __init__(
+        self, given: FlatModel, memory: MemoryLimit | None = None, *, whole: bool = True, stop: Stop | None = None
+    ) -> None:
+        self.decomposition = Decomposition(given, memory or MemoryLimit(), kept=LINEAR_KINDS)
+        model, origin = self.decomposition.model, self.decomposition.origin
+        self.given = given
+        self.side = SideRows(model, origin)
+        origin, model = origin[model.factor_kinds == TABLE], model.tables_and_rest[0]
         lonely = np.flatnonzero(np.bincount(model.scope_vars, minlength=model.variable_count) == 0)
         self.model = model = with_zero_factors(model, np.arange(len(lonely) + 1), lonely)
+        self.origin = np.append(origin, given.factor_count + np.arange(len(lonely)))
+        self.constant, self.ceiling = model.constant + self.side.constant, model.ceiling + self.side.constant
         allowed = np.flatnonzero(model.values > -np.inf)
         self.column_start, places = gather_runs(np.searchsorted(allowed, model.table_start), model.table_of)
         places, self.lengths = allowed[places], np.diff(self.column_start)
         self.column_factor = np.repeat(np.arange(model.factor_count), self.lengths)
         self.column_entry = places - np.repeat(model.table_start[model.table_of], self.lengths)
-        self.objective: Floats = model.values[places]
+        self.binary_count = len(places)
+        self.upper = np.append(np.full(len(places), np.inf), self.side.upper)
+        self.objective: Floats = np.append(model.values[places], -self.side.costs)
         self.peaks: Floats = model.ranges.greatest[model.table_of]
-        self.loss: Floats = self.peaks[self.column_factor] - self.objective
+        self.loss: Floats = np.append(self.peaks[self.column_factor] - model.values[places], self.side.costs)
         self.regions = find_regions(model) if whole else _single_variables(model)
         self._pair_factors()
         self.matrix = self._build_matrix(stop)
         self.rhs: Floats = (np.arange(self.matrix.shape[0]) < model.factor_count).astype(float)
+        if len(self.side.rhs):
+            self.matrix = sparse.csr_array(sparse.vstack([self.matrix, self.side.over(self.indicators)], format="csr"))
+            self.rhs = np.append(self.rhs, self.side.rhs)
 
     def _pair_factors(self) -> None:
         """Tie each factor of a separator to the one with the fewest columns."""
@@ -108,8 +130,8 @@ class Program:
             needed = np.flatnonzero(pairs[:-1] == pairs[1:])
         self.row_pair = pairs[needed]
         self.row_state = rows[needed] - row_start[self.row_pair]
-        width = len(self.loss)
-        sums = sparse.csr_array((np.ones(width), np.arange(width), self.column_start), (count, width))
+        columns = np.arange(self.binary_count)
+        sums = sparse.csr_array((np.ones(len(columns)), columns, self.column_start), (count, len(self.loss)))
         return sparse.csr_array(sparse.vstack([sums, agreement[rows[needed]]], format="csr"))
 
     def _keys(self, pairs: Ints, states: Ints, scope_start: Ints, scope_vars: Ints) -> Ints:
@@ -179,13 +201,23 @@ class Program:
         """Each variable's state of greatest weight: the assignment, if `values` is integral."""
         weights, model = self.indicators @ values, self.model
         order = np.lexsort((-weights, np.repeat(np.arange(model.variable_count), model.sizes)))
-        states: Ints = order[model.state_start[:-1]] - model.state_start[:-1]
-        return states
+        return self.decomposition.undo(order[model.state_start[:-1]] - model.state_start[:-1])
+
+    def rounded(self, values: Floats) -> Floats | None:
+        """The nearest whole indicators with the least slack that they need, if they stand for an assignment."""
+        whole, own = values.round().clip(0, 1), len(self.rhs) - len(self.side.rhs)
+        if not np.array_equal((self.matrix @ whole)[:own], self.rhs[:own]):
+            return None
+        if own < len(self.rhs) and (slack := self.side.slack(self.indicators @ whole)) is not None:
+            whole[self.binary_count :] = slack
+        elif own < len(self.rhs):
+            return None
+        return whole
 
     def fractional(self, values: Floats) -> Ints:
         """The variables whose weight is spread over several states."""
         heaviest = np.maximum.reduceat(self.indicators @ values, self.model.state_start[:-1])
-        return np.flatnonzero(heaviest < 1 - INTEGRALITY)
+        return np.flatnonzero(heaviest[: self.given.variable_count] < 1 - INTEGRALITY)
 
     def minimise(self, attempt: Callable[[Costs], Floats | None], largest_cost: float = 1e6) -> None:
         """Call a solver, and again with a higher cap for as long as its answer uses a capped column.
@@ -217,5 +249,12 @@ class Program:
             reduced -= duals[own:] @ cuts[0]
             terms.append(duals[own:] * cuts[1])
             size -= duals[own:] @ np.diff(cuts[0].indptr)
-        terms.append(np.minimum.reduceat(reduced, self.column_start[:-1]))
+        if sides := len(self.side.rhs):
+            terms.append(duals[own - sides : own] * self.side.rhs)
+            terms.append(np.minimum(reduced[self.binary_count :], 0) * self.side.upper)
+            size += np.abs(duals[own - sides : own]) @ self.side.reach
+        terms.append(np.minimum.reduceat(reduced[: self.binary_count], self.column_start[:-1]))
+        if not self.given.is_plain:
+            terms.append(np.array([self.given.ceiling, -self.ceiling]))
+            size += abs(self.ceiling)
         return Solution(values, duals, max(0.0, math.fsum(np.concatenate(terms).tolist()) - float(size) * 2.0**-50))

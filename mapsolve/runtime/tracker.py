@@ -45,18 +45,9 @@ class Tracker(Problem):
     says so, and `strategy.exact` can take over.
     """
 
-    def __init__(
-        self,
-        graph: FactorGraph,
-        observed: Mapping[int, int],
-        limits: Limits,
-        gap: float | None = None,
-        *,
-        compact: bool = False,
-    ):
-        """Unless `compact`, every factor becomes a plain table."""
+    def __init__(self, graph: FactorGraph, observed: Mapping[int, int], limits: Limits, gap: float | None = None):
         self.started = time.monotonic()
-        self.graph, self.original, self.wanted_gap = graph, graph.compact if compact else graph.flat, gap
+        self.graph, self.original, self.wanted_gap = graph, graph.compact, gap
         self.conditioning = condition(self.original, observed)
         self.precision = graph.precision(self.conditioning.model)
         model = self.conditioning.model

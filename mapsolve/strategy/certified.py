@@ -10,6 +10,7 @@ from dataclasses import replace
 from mapsolve.certificate.checker import Replay
 from mapsolve.kernels.base import Stop
 from mapsolve.model.certificate import Certificate, Step
+from mapsolve.model.decomposition import Decomposition
 from mapsolve.model.result import Progress, Result, Status
 from mapsolve.presolve.restriction import Unchanged
 from mapsolve.runtime.problem import Reduced
@@ -25,6 +26,8 @@ _SCOUTING_SHARE = 1 / 3  # Of a time limit.
 def solve_with_certificate(
     tracker: Tracker, observed: dict[int, int], on_progress: Callable[[Progress], object] | None
 ) -> Result:
+    if tracker.original.kinds is not None:
+        return _solve_decomposed(tracker, observed, on_progress)
     draft = Draft(tracker)
     tracker.supervise(lambda: _prove(draft, observed), on_progress)
     result = tracker.result("auto")
@@ -33,6 +36,21 @@ def solve_with_certificate(
         result = replace(result, status=Status.FEASIBLE, upper_bound=draft.bound, stopped_by="precision")
     claimed = result.upper_bound if result.states is None else max(result.upper_bound, draft.bound)
     return replace(result, certificate=Certificate(result.log_value, claimed, result.states, steps))
+
+
+def _solve_decomposed(
+    whole: Tracker, observed: dict[int, int], on_progress: Callable[[Progress], object] | None
+) -> Result:
+    """The steps are about tables, and the assignment is about the user's variables."""
+    decomposition = Decomposition(whole.original, whole.limits.memory)
+    tracker = Tracker(decomposition.graph(whole.graph), observed, whole.limits, whole.wanted_gap)
+    if whole.states is not None:
+        tracker.offer(tracker.conditioning.project(decomposition.project(whole.conditioning.undo(whole.states))))
+    result = solve_with_certificate(tracker, observed, on_progress)
+    assert result.certificate
+    states = None if result.states is None else decomposition.undo(result.states)
+    certificate = replace(result.certificate, states=states)
+    return replace(result, states=states, variables=whole.graph.variables, certificate=certificate)
 
 
 class Scout(Reduced):

@@ -14,6 +14,7 @@ import numpy as np
 from mapsolve.elimination.buckets import Elimination, StoppedError
 from mapsolve.engines.viability import viable_states
 from mapsolve.kernels.base import Stop
+from mapsolve.model.decomposition import Decomposition
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.precision import EXACT_WHOLES, ROUNDING, in_steps, magnitude_at
 from mapsolve.model.result import Progress, Result
@@ -24,6 +25,7 @@ from mapsolve.runtime.supervision import within_limits
 from mapsolve.runtime.tracker import Tracker
 from mapsolve.strategy.shrinking import cheap_plan
 from mapsolve.support.arrays import Floats, Ints, Mask, starts_of
+from mapsolve.support.errors import LimitError
 
 # Whole steps are always settled. Other values get solves for this many entries in all, and a few at least.
 _ENTRIES_TO_TRY, _ENTRIES_PER_SOLVE, _LEAST_SOLVES = 2e7, 20_000, 3
@@ -33,7 +35,10 @@ def settle_exactly(
     tracker: Tracker, rough: Result, solve: Callable[[Tracker], None], on_progress: Callable[[Progress], object] | None
 ) -> Result:
     """Finish the work of a tracker whose result is `rough`, with further solves."""
-    search = _Search(tracker, solve)
+    try:
+        search = _Search(tracker, solve)
+    except LimitError:  # Factors with structure that are too large as tables.
+        return rough
     try:
         search.run()
     except StoppedError as error:
@@ -42,7 +47,7 @@ def settle_exactly(
         tracker.stopped_by = "interrupt"
     else:
         tracker.stopped_by = "precision" if search.rests_on_rounded_costs() else None
-    states = tracker.conditioning.project(search.states)
+    states = tracker.conditioning.project(search.decomposition.undo(search.states))
     result = tracker.answer(rough.method, states, rough.upper_bound, tracker.stopped_by is None)
     if on_progress:
         on_progress(Progress(result.seconds, result.log_value, result.upper_bound))
@@ -65,10 +70,11 @@ class _Search:
     def __init__(self, tracker: Tracker, solve: Callable[[Tracker], None]) -> None:
         assert tracker.states is not None
         self.tracker, self.solve = tracker, solve
-        original, decimals, floor = tracker.graph.flat, tracker.precision.decimals, tracker.graph.floor
+        self.decomposition = Decomposition(tracker.original, tracker.limits.memory)
+        original, decimals, floor = self.decomposition.model, tracker.precision.decimals, tracker.graph.floor
         self.whole = decimals is not None
         self.model = original.with_values(in_steps(original.values, decimals or 0), 0.0)
-        self.states = tracker.conditioning.undo(tracker.states)
+        self.states = self.decomposition.project(tracker.conditioning.undo(tracker.states))
         self.value = _exact_sum(self.model.selected(self.states))
         if floor > -math.inf:
             constant = _exact_sum(in_steps(np.array([original.constant]), decimals or 0))
@@ -89,7 +95,7 @@ class _Search:
     def run(self) -> None:
         """Raises `StoppedError` with the reason if it cannot end."""
         solves_left = max(_LEAST_SOLVES, _ENTRIES_TO_TRY / (_ENTRIES_PER_SOLVE + self.model.entry_count))
-        observed = np.delete(np.arange(len(self.states)), self.tracker.conditioning.free_variables)
+        observed = np.delete(np.arange(self.tracker.original.variable_count), self.tracker.conditioning.free_variables)
         nodes = [fixing(self.model, observed, self.states[observed])]
         while nodes:
             solves_left -= not self.whole

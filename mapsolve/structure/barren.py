@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from mapsolve.model.flat import FlatModel
+from mapsolve.model.flat import NOISY_MAX, TABLE, FlatModel
 from mapsolve.support.arrays import Ints, Mask, starts_of
 
 # Rows that were rounded by more than this do change a sum, so their tables stay.
@@ -35,6 +35,11 @@ def barren_factors(model: FlatModel, needed: Iterable[int]) -> Ints:
 
 
 def _rows_sum_to_one(model: FlatModel, children: Ints) -> Mask:
+    if not model.is_plain:
+        conditional: Mask = model.factor_kinds == NOISY_MAX
+        if (tables := model.factor_kinds == TABLE).any():
+            conditional[tables] = _rows_sum_to_one(model.tables_and_rest[0].written_out, children[tables])
+        return conditional
     lengths = np.diff(model.table_start)
     row_lengths = lengths.copy()
     row_lengths[model.table_of] = model.sizes[children]

@@ -41,7 +41,7 @@ class Clique(NamedTuple):
 
 
 def _plan(model: FactorGraph, order: Iterable[Hashable] | None) -> Plan:
-    flat = model.flat
+    flat = model.compact
     return best_plan(flat) if order is None else Plan(flat, model.variables.ordering(order))
 
 
@@ -57,7 +57,7 @@ def _message_scopes(plan: Plan) -> list[list[int]]:
 def elimination_order(model: ModelSource) -> list[Hashable]:
     """The cheapest order that the heuristics find."""
     model = as_model(model)
-    return [model.variables.name(variable) for variable in best_plan(model.flat).order.tolist()]
+    return [model.variables.name(variable) for variable in best_plan(model.compact).order.tolist()]
 
 
 def elimination_cliques(model: ModelSource, order: Iterable[Hashable] | None = None) -> list[Names]:
@@ -94,7 +94,7 @@ def elimination_trace(model: ModelSource, order: Iterable[Hashable], evidence: A
     """One line per step: the factors that it takes and the one that it makes. Variables not in the order remain."""
     model = as_model(model)
     check_ordered("order", order)
-    flat, variables = model.flat, model.variables
+    flat, variables = model.compact, model.variables
     observed = list(variables.observed(evidence))
     scopes = [flat.scope(factor).tolist() for factor in range(flat.factor_count)]
     scopes = [[variable for variable in scope if variable not in observed] for scope in scopes]

@@ -16,7 +16,7 @@ from mapsolve.structure.cliques import elimination_cliques
 def moral_graph(model: ModelSource) -> nx.Graph[Any]:
     """Variables, joined when they share a factor. In a Bayesian network that marries each child's parents."""
     model = as_model(model)
-    flat = model.flat
+    flat = model.compact
     names = list(map(model.variables.name, flat.scope_vars.tolist()))
     graph: nx.Graph[Any] = nx.Graph()
     graph.add_nodes_from(model.variables.names())

@@ -27,7 +27,7 @@ def _reach(model: FactorGraph, sources: Mask, others: Mask, given: Mask) -> tupl
 
     In a Bayesian network only the ancestors of the variables concerned count, which turns this into d-separation.
     """
-    flat = model.flat
+    flat = model.compact
     is_open = ~given[flat.scope_vars]
     if isinstance(model, BayesianNetwork):
         ancestors = model.with_ancestors(np.flatnonzero(sources | others | given).tolist())
@@ -62,7 +62,7 @@ def d_separated(
 def markov_blanket(model: ModelSource, name: Hashable) -> set[Hashable]:
     """The variables that share a factor with this one: in a Bayesian network, parents, children and their parents."""
     model = as_model(model)
-    flat, variable = model.flat, model.variables.index(name)
+    flat, variable = model.compact, model.variables.index(name)
     start, factors, _ = flat.uses
     around = {
         other for factor in factors[start[variable] : start[variable + 1]] for other in flat.scope(factor).tolist()
@@ -79,6 +79,6 @@ def prune(model: ModelSource, variables: Iterable[Hashable], given: Iterable[Has
     wanted, observed = _marked(model, variables, "variables"), _marked(model, given, "given")
     reached, factors = _reach(model, wanted, wanted, observed)
     kept = np.flatnonzero(reached | observed)
-    part = FactorGraph.from_flat(model.flat.select(factors).over(kept))
+    part = FactorGraph.from_flat(model.compact.select(factors).over(kept))
     part.variables = model.variables.select(kept.tolist())
     return part

@@ -51,6 +51,9 @@ def _attraction(model: FlatModel) -> str | None:
 
 def reason_for_tightness(model: FlatModel) -> str | None:
     """A theorem that applies to a model that evidence has been put into, if one does."""
+    if model.kinds is not None:  # The rows of a constraint can be loose by themselves.
+        return None
+    model = model.written_out
     if _is_forest(np.repeat(np.arange(model.factor_count), model.arities), model.scope_vars):
         return TREE
     regions = find_regions(model)

@@ -1,10 +1,12 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from distributions import chain_model
-from oracle import grid_case, random_case
+from oracle import Case, grid_case, random_case
 
 import mapsolve
-from mapsolve.queries import diversity, ranking
+from mapsolve.queries import ranking
 
 
 @pytest.fixture(params=["narrow", "solved first", "wide", "wide, never shrunk"])
@@ -35,7 +37,7 @@ def test_the_best_come_in_order_with_ties(seed):
 
 @pytest.mark.parametrize("seed", range(45))
 def test_each_is_the_best_far_enough_from_those_before(seed, monkeypatch):
-    monkeypatch.setattr(diversity, "_CANDIDATES", 500 if seed < 15 else 1)
+    monkeypatch.setattr("mapsolve.queries.top._CANDIDATES", 500 if seed < 15 else 1)
     monkeypatch.setattr(ranking, "_PROMPT_WORK", 1e6 if seed < 30 else 0.5)
     case, distance = random_case(seed), 2 + seed % 3
     joint = case.joint()
@@ -83,3 +85,13 @@ def test_refusals():
         mapsolve.top(model, 10**12)
     with pytest.raises(mapsolve.InputError, match="count"):
         mapsolve.top(model, 0)
+
+
+def test_large_costs_leave_the_order_exact():
+    ranking = mapsolve.top(Path(__file__).parents[1] / "cases/two-levels.wcnf", 2)
+    assert (ranking.status, ranking[0].objective) == ("optimal", 1000000000000003)
+    assert ranking[0].objective <= ranking[1].objective
+
+    triangle = [([a, b], -1e20 * np.eye(2)) for a, b in ((0, 1), (1, 2), (0, 2))]
+    ranking = mapsolve.top(Case([2] * 3, [*triangle, ([0], np.log([0.2, 0.8]))]).model, 6)
+    assert [result.states[0] for result in ranking] == [1, 1, 1, 0, 0, 0]

@@ -77,6 +77,7 @@ def test_a_limit_is_compared_exactly(seed, below):
         ("two-levels.wcnf", "1000000000000003"),
         ("two-levels-at-limit.wcsp", "1000000000000003"),
         ("large-and-small.cfn", "1000000.0003"),
+        ("limit-above-2-52.wcsp", "5000000000000000"),
     ],
 )
 def test_files_with_large_costs(name, objective):

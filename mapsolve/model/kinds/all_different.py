@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mapsolve.support.arrays import Floats, Ints
+from mapsolve.model.kinds.linear import Linear
+from mapsolve.support.arrays import Floats, Ints, gather_runs, starts_of
 
 IGNORED, TAKEN = -1, -2
 
@@ -27,3 +28,16 @@ class AllDifferent(NamedTuple):
 
     def block(self) -> Floats:
         return np.append([self.penalty, self.constant, self.labels.max(initial=-1) + 1], self.labels)
+
+    def counts(self, sizes: Ints) -> list[tuple[Ints, Linear]]:
+        """For each value, the places in the scope that can have it, and the limit on how many do."""
+        starts, slots = starts_of(sizes), np.repeat(np.arange(len(sizes)), sizes)
+        order = np.argsort(self.labels, kind="stable")
+        labels, firsts = np.unique(self.labels[order], return_index=True)
+        counts = []
+        for label, places in zip(labels.tolist(), np.split(order, firsts[1:]), strict=True):
+            own = np.unique(slots[places])
+            if label == TAKEN or (label != IGNORED and len(own) > 1):
+                weights = (self.labels[gather_runs(starts, own)[1]] == label).astype(float)
+                counts.append((own, Linear(weights, -np.inf, float(label != TAKEN), self.penalty, 1.0)))
+        return counts

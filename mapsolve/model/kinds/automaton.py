@@ -61,6 +61,22 @@ class Automaton(NamedTuple):
         header = self.start, self.start_value, max(map(len, distinct.values()))
         return np.concatenate([header, index, *distinct.values()], axis=None)
 
+    def _widths(self) -> list[int]:
+        """The nodes before each variable and after the last; of the first ones only the start counts."""
+        return [1, *map(len, self.layers[1:]), 1]
+
+    def link_entries(self) -> float:
+        widths = np.array(self._widths(), float)
+        return float(widths[:-1] * widths[1:] @ [layer.shape[1] for layer in self.layers])
+
+    def links(self) -> list[Floats]:
+        """For each variable, the log values by node before it, state, and node after it."""
+        first = self.layers[0][self.start : self.start + 1] + np.array([0, self.start_value])
+        return [
+            np.where(layer[..., :1].clip(max=width - 1) == np.arange(width), layer[..., 1:], -np.inf)
+            for layer, width in zip([first, *self.layers[1:]], self._widths()[1:], strict=True)
+        ]
+
 
 def closed(layer: Floats, final_values: Floats) -> Floats:
     """A last layer, whose transitions take on the values of the nodes that they lead to."""

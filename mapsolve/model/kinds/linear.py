@@ -8,8 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from mapsolve.kernels.tables import fewest_decimals
+from mapsolve.model.kinds.automaton import Automaton
 from mapsolve.model.precision import EXACT_WHOLES, in_steps
 from mapsolve.support.arrays import Floats, Ints, starts_of
+from mapsolve.support.errors import LimitError
 
 _LARGEST_SUM = EXACT_WHOLES / 4  # Leaves room to add a sum and an end of the range.
 
@@ -55,3 +57,21 @@ class Linear(NamedTuple):
 
     def block(self) -> Floats:
         return np.append([self.rate, self.low, self.high, self.scale], self.weights)
+
+    def automaton(self, sizes: Ints, most_transitions: float) -> Automaton:
+        """A node is the sum so far. A miss is charged once it is certain, and sums that cannot miss are one node."""
+        starts = starts_of(sizes)
+        rests = np.append(np.maximum.reduceat(self.weights, starts[:-1])[:0:-1].cumsum()[::-1], 0)
+        low = max(self.low, min(0.0, self.high))
+        sums, layers = np.zeros(1), []
+        for weights, rest in zip(np.split(self.weights, starts[1:-1]), rests.tolist(), strict=True):
+            if (most_transitions := most_transitions - sums.size * weights.size) < 0:
+                raise LimitError("its sums take too many values")
+            reached = sums[:, None] + weights
+            kept = reached.clip(low - rest, self.high)
+            missed = np.abs(reached - kept)
+            values = np.multiply(missed, -self.rate, where=missed > 0, out=np.zeros(missed.shape))
+            kept[(low <= kept) & (kept <= self.high - rest)] = low
+            sums = np.unique(kept[values > -np.inf] if values.max() > -np.inf else low)
+            layers.append(np.stack([np.searchsorted(sums, kept).clip(max=len(sums) - 1), values], axis=-1))
+        return Automaton(layers)

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mapsolve.model.flat import NOGOOD, FlatModel
-from mapsolve.support.arrays import Floats, Ints
+from mapsolve.model.kinds.linear import Linear
+from mapsolve.support.arrays import Floats, Ints, starts_of
 
 
 class Nogood(NamedTuple):
@@ -22,6 +23,12 @@ class Nogood(NamedTuple):
 
     def block(self) -> Floats:
         return np.append(self.value, self.states)
+
+    def linear(self, sizes: Ints) -> Linear:
+        """At least one variable has another state."""
+        weights = np.ones(sizes.sum())
+        weights[starts_of(sizes)[:-1] + self.states] = 0
+        return Linear(weights, 1.0, np.inf, -self.value, 1.0)
 
 
 def nogoods(sizes: Ints, scope_start: Ints, scope_vars: Ints, states: Ints, values: Floats) -> FlatModel:

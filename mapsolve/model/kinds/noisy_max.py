@@ -37,3 +37,24 @@ class NoisyMax(NamedTuple):
 
     def block(self) -> Floats:
         return np.append([self.terms.shape[1], self.has_child], self.terms)
+
+    def links(self, sizes: Ints) -> list[Floats]:
+        """For each variable, the log probabilities by the highest level before it, state, and that level after it.
+
+        With the child known, the two levels are "below the child's" and "at it".
+        """
+        at_most, depths = self.terms[..., 0], self.terms[..., 1]
+        with np.errstate(divide="ignore"):
+            exactly = at_most + np.log(-np.expm1(-depths))
+        if not self.has_child and depths[0, 0] < _DEEPEST:
+            below = at_most - depths
+            at_most, exactly = np.hstack([below, at_most]), np.hstack([below, exactly])
+        levels = np.arange(at_most.shape[1])
+        before = levels[:, None, None]
+        rises = np.where(levels == before, at_most, np.where(levels > before, exactly, -np.inf))
+        links = np.split(rises[:, 1:], sizes[: len(sizes) - self.has_child].cumsum(), axis=1)[:-1]
+        if self.has_child:
+            links.append(np.where(levels[:, None] == levels, 0, -np.inf)[..., None])
+        links[-1] = links[-1][..., -1:]
+        links[0] = np.logaddexp.reduce(exactly[0, :, None, None] + links[0], keepdims=True)
+        return links

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mapsolve.model.kinds.automaton import Automaton, closed
 from mapsolve.support.arrays import Floats, Ints
 
 
@@ -27,3 +28,16 @@ class Sparse(NamedTuple):
         """Of a row that is repeated, the last counts."""
         rows, last = np.unique(self.rows[::-1], axis=0, return_index=True)
         return np.concatenate([[self.default, len(rows)], self.values[::-1][last], rows.ravel()])
+
+    def automaton(self, sizes: Ints) -> Automaton:
+        """A node for each start of a row, and node 0 for all other starts."""
+        nodes, width, layers = np.ones(len(self.rows), np.int64), 2, []
+        for states, size in zip(self.rows.T, sizes.tolist(), strict=True):
+            arcs, nodes = np.unique(nodes * size + states, return_inverse=True)
+            layer = np.zeros((width * size, 2))
+            layer[arcs, 0] = np.arange(1, len(arcs) + 1)
+            layers.append(layer.reshape(width, size, 2))
+            nodes, width = nodes + 1, len(arcs) + 1
+        final_values = np.full(width, self.default)
+        final_values[nodes] = self.values
+        return Automaton([*layers[:-1], closed(layers[-1], final_values)], start=1)
