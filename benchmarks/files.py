@@ -120,12 +120,9 @@ def time_networks(folder):
             if kind != "BIF":
                 with np.printoptions(threshold=sys.maxsize):  # Or its NET files have "..." for most numbers.
                     getattr(readwrite, f"{kind}Writer")(network).write(str(path))
-            compare(
-                f"read {kind}, {name} ({size(path)})",
-                lambda path=path: mapsolve.read(path).flat,
-                "pgmpy",
-                lambda path=path, reader=reader: reader(str(path)).get_model(),
-            )
+            # pgmpy reads these NET files for many minutes.
+            theirs = None if kind == "NET" else lambda path=path, reader=reader: reader(str(path)).get_model()
+            compare(f"read {kind}, {name} ({size(path)})", lambda path=path: mapsolve.read(path).flat, "pgmpy", theirs)
 
 
 def time_refusal(folder):

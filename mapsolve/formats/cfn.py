@@ -31,7 +31,7 @@ _FORBIDDEN = ("inf", "+inf", "-inf", "infinity", "-infinity")
 # Both begin with all that needs no step in Python, which is nearly the whole file. A "#" may stand inside a name.
 _UP_TO_COMMENT = rb"""(?x)
     ((?: [^"\#/A-Za-z_]++ | [A-Za-z_][^\s\[\]{}:,"/]*+ | "(?:[^"\\\r\n]|\\.)*+"? | /(?!/) )*+) [^\r\n]*"""
-_UP_TO_STRING = rb'((?:[^"]++|"[A-Za-z_][\w.-]*+")*+)(?:(")((?:[^"\\\r\n]|\\.)*+)"(\s*+:)?|"|\Z)'
+_UP_TO_STRING = rb'((?:[^"\\]++|\\.?|"[A-Za-z_][\w.-]*+")*+)(?:(")((?:[^"\\\r\n]|\\.)*+)"(\s*+:)?|"|\Z)'
 _SEPARATOR = re.compile(rb'[\s\[\]{}:,]|\\"')
 _NOT_IN_A_NAME = re.compile(r'^[0-9+.-]|[\s\x00-\x1f/#\[\]{}:,"\\]')
 _BRACKETS_AND_BLANKS = bytes.maketrans(b'{},:"', b"[]   ")

@@ -20,14 +20,13 @@ _LAST_KNOWN_PYAGRUM = (3, 3)
 
 
 def _root(path: PathLike, data: bytes, tag: str) -> Element:
-    """The document, with its tags and its attributes' names in lower case and without namespaces."""
+    """The document, with its tags in lower case and without namespaces."""
     try:
         root = fromstring(data.lstrip())
     except (ParseError, LookupError, ValueError) as error:  # The last two are for encodings.
         raise InputError(f"{shown_name(path)}: cannot read this as XML: {error}") from None
     for element in root.iter():
         element.tag = element.tag.rpartition("}")[2].lower()
-        element.attrib = {name.lower(): value for name, value in element.items()}
     if root.tag != tag:
         raise InputError(f"{shown_name(path)}: expected the element <{tag}> at the top, found <{root.tag}>")
     return root
@@ -48,7 +47,8 @@ def read_xmlbif(path: PathLike) -> BayesianNetwork:
         raise InputError(f"{shown_name(path)}: the file holds {count} networks; give each a file of its own")
     for variable in root.iter("variable"):
         with nodes.at(name := _text(variable, "name")):
-            if (kind := variable.get("type", "nature").lower()) not in ("nature", "chance", "discrete"):
+            kind = variable.get("TYPE", variable.get("type", "nature")).lower()
+            if kind not in ("nature", "chance", "discrete"):
                 raise unsupported(kind)
             if not (states := _texts(variable, "outcome")):
                 raise InputError("it has no <OUTCOME>, as version 0.3 of XMLBIF needs")
