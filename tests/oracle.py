@@ -1,6 +1,7 @@
 """Seeded random models, and brute force that shares no code with the solver."""
 
 import itertools
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
@@ -91,3 +92,33 @@ def complete_case(seed, states, count=6):
     rng = np.random.default_rng(seed)
     pairs = itertools.combinations(range(count), 2)
     return Case([states] * count, [(list(scope), rng.normal(size=(states, states))) for scope in pairs])
+
+
+def mixed_case(seed):
+    """Frustrated large costs, in one level, in several or at random, on top of small whole or real ones."""
+    rng = np.random.default_rng(seed)
+    large = [
+        lambda shape: 10**15 * rng.integers(2, size=shape),
+        lambda shape: rng.choice([0, 10**7, 3 * 10**14], size=shape),
+        lambda shape: rng.integers(2**49, size=shape),
+        lambda shape: rng.choice([2**49 + 12345, 2**48 + 777], size=shape),
+        lambda shape: rng.choice([0, 1e20, np.pi * 1e19], size=shape),
+        lambda shape: rng.choice([-1e15, 1e15], size=shape),
+    ][seed % 6]
+    factors = []
+    for index in range(20):
+        scope = rng.permutation(7)[: rng.integers(1, 4)].tolist()
+        shape = [2] * len(scope)
+        small = rng.random(shape) if seed % 5 == 0 else rng.integers(3, size=shape)
+        costs = large(shape) + small * (seed % 2) if index < 8 else small
+        factors.append((scope, np.where(rng.random(shape) < 0.02, -np.inf, -1.0 * costs)))
+    return Case([2] * 7, factors)
+
+
+def exact_joint(case):
+    """The log value of every assignment as a `Fraction`, or -inf."""
+    values = np.empty(case.sizes, object)
+    for states in np.ndindex(*case.sizes):
+        entries = [np.asarray(table)[tuple(states[v] for v in scope)] for scope, table in case.factors]
+        values[states] = -np.inf if -np.inf in entries else sum(map(Fraction, entries))
+    return values

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import json
+import math
 import os
 import time
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
@@ -156,6 +157,7 @@ def takes_model(command: Command) -> Command:
     @click.option("--evidence", type=FILE, metavar="FILE", help="An evidence file. Default: MODEL.evid, if it exists.")
     @click.option("--no-evidence", is_flag=True, help="Ignore MODEL.evid.")
     @click.option("--given", multiple=True, metavar="NAME=STATE", help="Observe a variable; overrides the file.")
+    @click.option("--ignore-limit", is_flag=True, help="Do without a cost file's limit on the total.")
     @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
     @functools.wraps(command)
     def load(
@@ -164,6 +166,8 @@ def takes_model(command: Command) -> Command:
         if evidence and no_evidence:
             raise InputError("--evidence and --no-evidence contradict each other")
         model = read(path, options.pop("model_format"))
+        if options.pop("ignore_limit"):
+            model.floor = -math.inf
         evidence_path = evidence or (None if no_evidence else beside(path, ".evid"))
         observed = read_evidence(evidence_path, model) if evidence_path else {}
         stated = Speller(model.variables).observations(given)

@@ -13,7 +13,7 @@ import numpy as np
 from mapsolve.elimination.buckets import Elimination
 from mapsolve.elimination.minibuckets import MiniBuckets, usual_work
 from mapsolve.model.flat import FlatModel
-from mapsolve.model.precision import ROUNDING, Precision
+from mapsolve.model.precision import Precision
 from mapsolve.presolve.restriction import Restriction, fixing
 from mapsolve.runtime.problem import Limits
 from mapsolve.structure.orders import Plan, best_plan, sweep_order
@@ -49,7 +49,7 @@ class MarginalSearch:
         self.maximised = np.isin(np.arange(model.variable_count), query)
         self.best: tuple[float, Ints | None] = -math.inf, None
         self.bound = model.ceiling + float(np.log(model.sizes[~self.maximised]).sum())
-        self._tolerance = Precision.of(model).fine
+        self._precision = Precision(Precision.of(model).fine, None)
         self._sum_given = functools.lru_cache(1024)(self._sum)
         self._open: list[tuple[float, int, _Decision | None]] = [(-self.bound, 0, None)]
         self._node_work = _NODE_WORK * usual_work(model)
@@ -59,7 +59,7 @@ class MarginalSearch:
     @property
     def cutoff(self) -> float:
         value = self.best[0]
-        return value if value == -math.inf else value + max(self._tolerance, ROUNDING * abs(value))
+        return value if value == -math.inf else value + self._precision.target(abs(value))
 
     @property
     def solved(self) -> bool:

@@ -14,7 +14,7 @@ from mapsolve.queries.options import ModelSource, as_model, make_limits
 from mapsolve.queries.solve import METHODS, solve
 from mapsolve.runtime.tracker import Tracker
 from mapsolve.support.checks import as_list, check_choice
-from mapsolve.support.display import columns_table
+from mapsolve.support.display import columns_table, figure
 from mapsolve.support.errors import InputError, LimitError
 from mapsolve.support.interrupts import single_interrupt
 
@@ -39,7 +39,7 @@ class CrossCheck:
     def __str__(self) -> str:
         rows: list[Sequence[str]] = [("method", "status", "log value", "upper bound", "seconds", "stopped by")]
         for name, result in self.results.items():
-            numbers = f"{result.log_value:.10g}", f"{result.upper_bound:.10g}", f"{result.seconds:.3f}"
+            numbers = figure(result.log_value), figure(result.upper_bound), f"{result.seconds:.3f}"
             rows.append((name, result.status, *numbers, result.stopped_by or ""))
         proofs = [name for name, result in self.results.items() if result.status in ("optimal", "infeasible")]
         agreement = f"agree: no bound lies below a value; proved by {', '.join(proofs) or 'none'}"
@@ -85,13 +85,18 @@ def _conflicts(model: FactorGraph, observed: dict[int, int], results: dict[str, 
     for name, result in results.items():
         if result.states is None:
             continue
-        value = model.compact.score(result.states)
+        value, total = model.evaluate(result.states, referee.precision)
         if any(result.states[variable] != state for variable, state in observed.items()):
             conflicts.append(f"{name}'s assignment contradicts the evidence")
-        slack = referee.tolerance_at(value)
+        slack = referee.tolerance_at(value) if value > -math.inf else 0.0
         if not math.isclose(value, result.log_value, rel_tol=0, abs_tol=slack):
             conflicts.append(f"{name} claims {result.log_value!r}, but its assignment scores {value!r}")
         for other, theirs in results.items():
-            if value > (theirs.log_value if theirs.status == "optimal" else theirs.upper_bound) + slack:
+            proved = theirs.status == "optimal"
+            if proved and total and theirs.total:
+                beaten = total.steps > theirs.total.steps
+            else:
+                beaten = value > (theirs.log_value if proved else theirs.upper_bound) + slack
+            if beaten:
                 conflicts.append(f"{name} found {value!r}, but {other} claims that {theirs.upper_bound!r} is the most")
     return conflicts

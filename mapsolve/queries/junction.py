@@ -16,10 +16,14 @@ from mapsolve.elimination.calibration import KeptElimination, calibration_memory
 from mapsolve.kernels.base import Stop
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.marginals import Marginals
+from mapsolve.model.precision import magnitude_at
 from mapsolve.model.result import Result, Status
 from mapsolve.model.variables import Assignment
+from mapsolve.queries.distribution import SUM_PRECISION, beyond_doubles, excluded_value, is_negligible
 from mapsolve.queries.options import ModelSource, as_model, memory_of
 from mapsolve.queries.posterior import SoftEvidence, centred, find_plan, impossible, log_likelihoods, require_memory
+from mapsolve.queries.solve import solve
+from mapsolve.queries.sums import log_partition, marginals
 from mapsolve.runtime.supervision import interruptibly
 from mapsolve.structure.cliques import Clique, clique_tree
 from mapsolve.structure.orders import Plan
@@ -32,9 +36,9 @@ class Compiled:
     """A plan for the whole model, which takes evidence as a bias. Not for use by several threads at once."""
 
     def __init__(self, model: FactorGraph, order: Ints | None = None) -> None:
-        self.variables, self.floor, self.original = model.variables, model.floor, model.flat
-        self.objective_sign, self.stop = model.objective_sign, Stop()
-        flat, self.offset = centred(self.original)
+        self.model, self.variables, self.stop = model, model.variables, Stop()
+        self._original, self._precision = model.flat, model.precision()
+        flat, self.offset = centred(self._original)
         self.plan = find_plan(flat, self.stop) if order is None else Plan(flat, order, self.stop)
         self._starts = flat.state_start.tolist()
         self._maxima = np.zeros(flat.variable_count)
@@ -46,17 +50,19 @@ class Compiled:
             bias[starts[variable] + state] = 0.0
         return bias
 
-    def solve(self, observed: Mapping[int, int]) -> Result:
+    def solve(self, observed: Mapping[int, int]) -> Result | None:
+        """None where floating point cannot tell the best assignment from the rest."""
         started = time.monotonic()
         elimination = Elimination(self.plan, self._maxima, keep=True, bias=self.bias(observed))
-        states, value = None, -math.inf
-        if elimination.log_value > -math.inf:
+        states, value, total = None, elimination.log_value + self.offset, None
+        if value > -math.inf:
+            if not self._precision.closes(0.0, magnitude_at(self._original, value)):
+                return None
             states = elimination.undo(np.empty(0, np.int64))
-            value = self.original.score(states)
-        if value <= self.floor:
-            states, value = None, -math.inf
+            value, total = self.model.evaluate(states, self._precision)
+        states = None if value == -math.inf else states
         fields = Status.of(states is not None, True), "ve", value, value, time.monotonic() - started, None, states
-        return Result(*fields, self.variables, objective_sign=self.objective_sign)
+        return Result(*fields, self.variables, objective_sign=self.model.objective_sign, total=total)
 
 
 class JunctionTree:
@@ -103,24 +109,41 @@ class JunctionTree:
             self._compiled.stop.raised = False
             return interruptibly(work, self._compiled.stop, self._plan.work)
 
-    def _sum(self, evidence: Assignment | None, soft_evidence: SoftEvidence | None) -> KeptElimination:
-        bias, starts = self._compiled.bias(self._variables.observed(evidence)), self._plan.model.state_start
-        for variable, logs in log_likelihoods(self._variables, soft_evidence).items():
+    def _sum(self, evidence: Assignment | None, soft_evidence: SoftEvidence | None) -> KeptElimination | None:
+        """None where large costs or the limit on the total call for the care that the plain functions take."""
+        flat, likelihoods = self._plan.model, log_likelihoods(self._variables, soft_evidence)
+        bias, starts = self._compiled.bias(self._variables.observed(evidence)), flat.state_start
+        for variable, logs in likelihoods.items():
             bias[starts[variable] : starts[variable + 1]] += logs
-        return KeptElimination(self._plan, self._sums, bias)
+        elimination = KeptElimination(self._plan, self._sums, bias)
+        if (log_value := elimination.log_value + self._compiled.offset) == -math.inf:
+            return elimination
+        is_precise = SUM_PRECISION.closes(0.0, magnitude_at(flat, elimination.log_value))
+        is_free = is_negligible(excluded_value(self._model, likelihoods), flat, log_value)
+        return elimination if is_precise and is_free and not beyond_doubles(self._model, log_value) else None
 
     def log_partition(self, evidence: Assignment | None = None, *, soft_evidence: SoftEvidence | None = None) -> float:
-        return self._run(lambda: self._sum(evidence, soft_evidence).log_value) + self._compiled.offset
+        def total() -> float | None:
+            elimination = self._sum(evidence, soft_evidence)
+            return None if elimination is None else elimination.log_value + self._compiled.offset
+
+        if (log_value := self._run(total)) is None:
+            return log_partition(self._model, evidence, soft_evidence=soft_evidence, memory_limit=self._memory_limit)
+        return log_value
 
     def marginals(self, evidence: Assignment | None = None, *, soft_evidence: SoftEvidence | None = None) -> Marginals:
-        def calibrate() -> Floats:
-            elimination = self._sum(evidence, soft_evidence)
+        def calibrate() -> Floats | None:
+            if (elimination := self._sum(evidence, soft_evidence)) is None:
+                return None
             if elimination.log_value + self._compiled.offset == -math.inf:
                 raise impossible(evidence, soft_evidence)
             return elimination.marginals()
 
-        return Marginals(self._variables, self._plan.model.state_start, self._run(calibrate))
+        if (values := self._run(calibrate)) is None:
+            return marginals(self._model, evidence, soft_evidence=soft_evidence, memory_limit=self._memory_limit)
+        return Marginals(self._variables, self._plan.model.state_start, values)
 
     def solve(self, evidence: Assignment | None = None) -> Result:
         """The most probable assignment."""
-        return self._run(lambda: self._compiled.solve(self._variables.observed(evidence)))
+        result = self._run(lambda: self._compiled.solve(self._variables.observed(evidence)))
+        return result or solve(self._model, evidence, threads=1, memory_limit=self._memory_limit)

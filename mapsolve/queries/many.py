@@ -50,8 +50,8 @@ def solve_many(
     try:
         compiled = _shared_plan(model, memory)
         for observed in observations:
-            if compiled:
-                results.append(compiled.solve(observed))
+            if compiled and (result := compiled.solve(observed)):
+                results.append(result)
                 continue
             evidence = {variables.name(v): variables.state_names(v)[state] for v, state in observed.items()}
             results.append(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Hashable, Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,12 @@ from mapsolve.elimination.buckets import StoppedError
 from mapsolve.engines.marginal_search import MarginalSearch
 from mapsolve.model.factor import name_list
 from mapsolve.model.graph import FactorGraph
+from mapsolve.model.precision import ROUNDING
 from mapsolve.model.result import Result, Status
 from mapsolve.model.variables import Assignment
+from mapsolve.queries.distribution import Distribution
 from mapsolve.queries.options import ModelSource, as_model, make_limits
-from mapsolve.queries.posterior import ORDERING_COST, Posterior, SoftEvidence, require_memory
+from mapsolve.queries.posterior import ORDERING_COST, SoftEvidence, log_likelihoods, require_memory
 from mapsolve.queries.solve import solve
 from mapsolve.runtime.supervision import within_limits
 from mapsolve.structure.orders import Plan, best_plan
@@ -43,7 +46,12 @@ def marginal_map(
     started, limits = time.monotonic(), make_limits(time_limit, 1, memory_limit)
     model = as_model(model)
     chosen = model.variables.distinct(name_list(variables, "variables"))
-    posterior = Posterior(model, evidence, soft_evidence, memory_limit, chosen)
+    given = {*chosen, *model.variables.observed(evidence), *model.variables.auxiliary}
+    if len(given) == len(model.variables) and not log_likelihoods(model.variables, soft_evidence):  # Nothing to sum.
+        whole = solve(model, evidence, time_limit=time_limit, threads=1, memory_limit=memory_limit)
+        states = None if whole.states is None else whole.states[chosen]
+        return replace(whole, states=states, variables=model.variables.select(chosen))
+    posterior = Distribution(model, evidence, soft_evidence, memory_limit, chosen)
     search = MarginalSearch(posterior.model, np.flatnonzero(np.isin(posterior.free, chosen)), limits)
     method, stopped_by = "ve", None
     try:
@@ -61,23 +69,31 @@ def marginal_map(
         stopped_by = error.args[0]
     except KeyboardInterrupt:
         stopped_by = "interrupt"
-    bound, solved = search.bound, search.solved or posterior.offset == -math.inf
-    value, found = search.best
-    states = None
+    return _result(posterior, search, chosen, method, stopped_by, time.monotonic() - started)
+
+
+def _result(
+    posterior: Distribution,
+    search: MarginalSearch,
+    chosen: list[int],
+    method: str,
+    stopped_by: str | None,
+    seconds: float,
+) -> Result:
+    (value, found), states = search.best, None
+    bound, solved = max(value, search.bound), search.solved or posterior.offset == -math.inf
     if found is not None:
+        posterior.check_limit(value)
         assignment = np.zeros(len(posterior.free), np.int64)
         assignment[search.query] = found
         states = posterior.undo(assignment)[chosen]
-    return Result(
-        Status.of(found is not None, solved),
-        method,
-        value + posterior.offset,
-        max(value, bound) + posterior.offset,
-        time.monotonic() - started,
-        None if solved else stopped_by,
-        states,
-        model.variables.select(chosen),
-    )
+        if solved and not posterior.resolves(value, bound - value):
+            solved, stopped_by = False, "precision"
+    upper_bound = float(posterior.restore(bound if solved else bound + ROUNDING * posterior.magnitude(bound)))
+    if not solved:
+        upper_bound += ROUNDING * abs(upper_bound)
+    figures = float(posterior.restore(value)), upper_bound, seconds, None if solved else stopped_by
+    return Result(Status.of(found is not None, solved), method, *figures, states, posterior.variables.select(chosen))
 
 
 def _search(search: MarginalSearch, constrained: Plan, fits: bool) -> None:

@@ -8,13 +8,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from mapsolve.elimination.calibration import KeptElimination
 from mapsolve.kernels.base import Stop
 from mapsolve.model.decomposition import Decomposition
 from mapsolve.model.factor import log_table
 from mapsolve.model.flat import FlatModel
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.limits import MemoryLimit
+from mapsolve.model.precision import ALLOWANCE, TOLERANCE
 from mapsolve.model.variables import Assignment, Variables
 from mapsolve.presolve.restriction import condition
 from mapsolve.queries.options import memory_of
@@ -29,6 +29,7 @@ SoftEvidence = Mapping[Any, Any]
 T = TypeVar("T")
 
 _MOST_NAMED = 8
+UNDERFLOW = 750.0  # The exponential of minus this is zero in floating point.
 ORDERING_COST = 2000  # What ordering one variable of a scope costs, in table entries visited.
 
 
@@ -58,8 +59,16 @@ def impossible(evidence: Assignment | None, soft_evidence: SoftEvidence | None =
     return InputError(f"the evidence has probability zero: {', '.join(named[:_MOST_NAMED])}{more}")
 
 
+def has_large_costs(model: FlatModel) -> bool:
+    """Whether the entries of a table lie so far apart that paying the difference could hide the other tables."""
+    spread = model.totals.spread
+    return spread > 4 * UNDERFLOW and ALLOWANCE * spread * model.factor_count > TOLERANCE and model.ceiling > -math.inf
+
+
 def centred(model: FlatModel) -> tuple[FlatModel, float]:
     """The model without an offset that would drown its ratios in rounding, and that offset."""
+    if has_large_costs(model):  # Moving a table would round away what its large entries differ by.
+        return model.with_values(model.values, 0.0), model.constant
     return recentred(model, 1.0)
 
 
@@ -123,13 +132,6 @@ class Posterior:
 
     def run(self, plan: Plan, work: Callable[[], T]) -> T:
         return interruptibly(work, self.stop, plan.work)
-
-    def eliminate(self, plan: Plan, weight: float) -> KeptElimination:
-        """Sum (weight 1) or maximise (weight 0) over every variable, for a query that needs possible evidence."""
-        elimination = self.run(plan, lambda: KeptElimination(plan, np.full(len(plan.order), weight)))
-        if elimination.log_value + self.offset == -math.inf:
-            raise self.impossible()
-        return elimination
 
     def per_state(self, values: Floats, certain: float, excluded: float) -> Floats:
         """Extend a number per state of the free variables to the states of all."""

@@ -14,8 +14,9 @@ from mapsolve.model.flat import FlatModel
 from mapsolve.model.marginals import Marginals
 from mapsolve.model.variables import Assignment
 from mapsolve.presolve.restriction import Restriction
+from mapsolve.queries.distribution import Distribution, limit_binds
 from mapsolve.queries.options import ModelSource, as_model, check_amount, check_count
-from mapsolve.queries.posterior import Posterior, SoftEvidence
+from mapsolve.queries.posterior import SoftEvidence
 from mapsolve.runtime.supervision import interruptibly
 from mapsolve.structure.orders import components, sweep_order
 from mapsolve.support.arrays import Ints
@@ -61,7 +62,7 @@ def belief_propagation(
     check_flag("maximize", maximize)
     if damping >= 1:
         raise InputError(f"damping must be less than 1, not {damping}")
-    posterior = Posterior(model, evidence, soft_evidence, summed=not maximize)
+    posterior = Distribution(model, evidence, soft_evidence, summed=not maximize)
     # Factors inside others would form loops that the model does not really have.
     flat = Restriction(posterior.model, np.ones(posterior.model.state_start[-1], bool), nest=True).model
     is_forest = len(flat.scope_vars) == flat.variable_count + flat.factor_count - 1 - components(flat).max(initial=-1)
@@ -80,17 +81,20 @@ def belief_propagation(
     if kernel.refuted or posterior.offset == -math.inf:
         raise posterior.impossible()
     logs = kernel.beliefs - np.repeat(np.maximum.reduceat(kernel.beliefs, flat.state_start[:-1]), flat.sizes)
+    decoded = kernel.decode()
+    if posterior.limit_matters(score := flat.score(decoded)):
+        raise limit_binds()
     if maximize:
-        values = posterior.per_state(logs, 0.0, -math.inf)
+        best = score if score > -math.inf else 0.0
+        values = posterior.per_state(posterior.difference(logs + best, best), 0.0, -math.inf)
     else:
         values = posterior.per_state(normalised(flat, np.exp(logs)), 1.0, 0.0)
-    beliefs = Beliefs(
-        model.variables, posterior.original.state_start, values, exact=bool(is_forest), converged=converged
-    )
+    exact = bool(is_forest) and posterior.resolves(score) and not (maximize and posterior.excluded > -math.inf)
+    beliefs = Beliefs(model.variables, posterior.original.state_start, values, exact=exact, converged=converged)
     beliefs.iterations = done
     if maximize:
-        beliefs.states = posterior.undo(kernel.decode())
-        beliefs.log_value = posterior.original.score(beliefs.states)
+        beliefs.states = posterior.undo(decoded)
+        beliefs.log_value = model.evaluate(beliefs.states, model.precision())[0]
     return beliefs
 
 

@@ -41,10 +41,11 @@ class Ranker:
         self.model, self.count, self.floor, self.limits = model, count, floor, limits
         self.rows, self.values = np.empty((0, model.variable_count), np.int64), np.empty(0)
         self.bound = model.ceiling
-        self._precision = Precision.of(model)
+        self._precision = Precision.of(model, costs=True)  # To the step, however small, in case these are costs.
 
     def tolerance(self, value: float) -> float:
-        return self._precision.target(magnitude_at(self.model, value))
+        magnitude = magnitude_at(self.model, value)
+        return min(self._precision.target(magnitude), self._precision.tolerance(magnitude))
 
     @property
     def cutoff(self) -> float:
@@ -58,7 +59,7 @@ class Ranker:
         return bool(self.bound <= self.values[index] + self.tolerance(self.values[index]))
 
     def run(self) -> None:
-        """Raises `StoppedError` when a limit ends it."""
+        """Raises `StoppedError` when a limit ends it. The caller checks that floating point resolves the values."""
         if not self.eliminate():
             best, self.bound = self._solve(np.ones(self.model.state_start[-1], bool), root=True)
             if best is not None and self.bound > self.cutoff:
@@ -132,7 +133,7 @@ class Ranker:
         """The best assignment of live states, if it matters, and a bound on them all."""
         restriction, limits = Restriction(self.model, live), self.limits
         part = FactorGraph.from_flat(restriction.model)
-        part.floor = self.cutoff
+        part.floor, part.objective_sign = self.cutoff, None if self._precision.decimals is None else 1
         seconds = None if limits.deadline == math.inf else max(0.0, limits.deadline - time.monotonic())
         result = solve(
             part, time_limit=seconds, threads=limits.threads, memory_limit=limits.memory.bytes, seed=limits.seed
@@ -140,7 +141,7 @@ class Ranker:
         states = None if result.states is None else restriction.undo(result.states)
         if states is not None:
             self._merge(states[None], np.array([result.log_value]))
-        if result.stopped_by:
+        if result.stopped_by not in (None, "precision"):
             self.bound = result.upper_bound if root else self.bound
             raise StoppedError(result.stopped_by)
         return states, result.upper_bound

@@ -16,10 +16,12 @@ from mapsolve.model.limits import MemoryLimit
 from mapsolve.model.networks import BayesianNetwork
 from mapsolve.model.samples import Samples
 from mapsolve.model.variables import Assignment
+from mapsolve.queries.distribution import Distribution, excluded_value, imprecise, limit_binds
 from mapsolve.queries.gibbs import Chains
 from mapsolve.queries.options import ModelSource, as_model, check_count, memory_of
-from mapsolve.queries.posterior import Posterior, SoftEvidence, log_likelihoods
+from mapsolve.queries.posterior import SoftEvidence, log_likelihoods
 from mapsolve.runtime.supervision import interruptibly
+from mapsolve.support.arrays import Ints
 from mapsolve.support.checks import check_choice
 from mapsolve.support.errors import InputError, LimitError
 
@@ -59,25 +61,39 @@ def sample(
     memory_of(memory_limit).require(32.0 * (count + chains) * (len(model.variables) + 1), "the samples", "draw fewer")
     has_evidence = bool(model.variables.observed(evidence) or log_likelihoods(model.variables, soft_evidence))
     if method == "auto":
-        directed = not has_evidence and (isinstance(model, BayesianNetwork) or is_bayesian(model.compact))
+        unconditioned = not has_evidence and model.floor == -math.inf
+        directed = unconditioned and (isinstance(model, BayesianNetwork) or is_bayesian(model.compact))
         method = "forward" if directed else "exact"
     if method == "forward" and has_evidence:
         raise InputError("forward sampling takes no evidence; use the method weighting, exact or gibbs")
     if method in ("forward", "weighting"):
         return _sample_forward(_as_network(model, method), count, evidence, soft_evidence, method, seed)
-    posterior = Posterior(model, evidence, soft_evidence, memory_limit)
+    posterior = Distribution(model, evidence, soft_evidence, memory_limit)
     if method == "exact":
         plan = posterior.plan(lambda plan: plan.memory(keep=True), "the methods gibbs and weighting approximate it")
         elimination, cost = posterior.eliminate(plan, 1.0), _DRAW_COST * count * len(plan.order)
+        if not posterior.resolves(elimination.log_value):
+            raise imprecise()
         rows = interruptibly(lambda: elimination.sample(count, seed), posterior.stop, cost)
-        return Samples(method, posterior.undo(rows), model.variables)
+        return Samples(method, _within_limit(model, posterior.undo(rows)), model.variables)
     sampler = Chains(posterior, seed)
     drawn = sampler.run(chains, -(-count // chains), burn_in, thin)
     r_hat, doubt = sampler.diagnose(drawn)
     if sampler.may_stick:
         warnings.warn(f"Gibbs sampling: {doubt}", RuntimeWarning, stacklevel=2)
-    rows = np.concatenate(list(drawn))[:count]
-    return Samples(method, posterior.undo(rows), model.variables, r_hat=r_hat, doubt=doubt)
+    rows = _within_limit(model, posterior.undo(np.concatenate(list(drawn))[:count]))
+    return Samples(method, rows, model.variables, r_hat=r_hat, doubt=doubt)
+
+
+def _within_limit(model: FactorGraph, rows: Ints) -> Ints:
+    """Samples that all happen to beat the limit on the total are distributed as if they had been drawn under it."""
+    if excluded_value(model, {}) > -math.inf:
+        scores = model.compact.scores(rows)
+        if (possible := np.flatnonzero(scores > -math.inf)).size:
+            worst = rows[possible[scores[possible].argmin()]]
+            if model.evaluate(worst, model.precision())[0] == -math.inf:
+                raise limit_binds()
+    return rows
 
 
 def _as_network(model: FactorGraph, method: str) -> BayesianNetwork:
@@ -107,6 +123,5 @@ def _sample_forward(
         log_weights += logs[states[:, variable]]
     if log_weights.max() == -math.inf:
         raise LimitError(f"none of {count:,} samples fits the evidence; draw more, or use the method exact or gibbs")
-    return Samples(
-        method, decomposition.undo(states), network.variables, log_weights if method == "weighting" else None
-    )
+    states = _within_limit(network, decomposition.undo(states))
+    return Samples(method, states, network.variables, log_weights if method == "weighting" else None)

@@ -10,12 +10,18 @@ import numpy as np
 from mapsolve.elimination.buckets import Elimination
 from mapsolve.elimination.calibration import calibration_memory
 from mapsolve.model.factor import Factor, name_list, require_axes
+from mapsolve.model.graph import FactorGraph
 from mapsolve.model.marginals import Marginals
 from mapsolve.model.variables import Assignment
+from mapsolve.presolve.restriction import fixing
+from mapsolve.queries.distribution import SUM_PRECISION, Distribution, imprecise, limit_binds
 from mapsolve.queries.options import ModelSource, as_model
-from mapsolve.queries.posterior import Posterior, SoftEvidence, impossible
+from mapsolve.queries.posterior import SoftEvidence, impossible
 from mapsolve.structure.orders import Plan
+from mapsolve.support.arrays import Floats
 from mapsolve.support.checks import check_flag, wrong
+
+_MOST_CANCELLED = 1000  # Terms up to this many times a sum leave it eleven digits.
 
 USE_BOUNDS = "weighted mini-buckets give bounds instead: log_partition_bounds, or partition --method wmb"
 USE_APPROXIMATION = "belief_propagation (marginals --method bp) or Gibbs sampling (--method gibbs) approximate it"
@@ -32,13 +38,19 @@ def log_partition(
 
     For a Bayesian network that is the log probability of the evidence.
     """
-    posterior = Posterior(as_model(model), evidence, soft_evidence, memory_limit, needed=())
-    return _log_sum(posterior) + posterior.offset
+    posterior = Distribution(as_model(model), evidence, soft_evidence, memory_limit, needed=())
+    total = _log_sum(posterior)
+    log_value = float(posterior.restore(total))
+    if not posterior.resolves(total) and posterior.magnitude(total) > _MOST_CANCELLED * abs(log_value):
+        raise imprecise()
+    return log_value
 
 
-def _log_sum(posterior: Posterior) -> float:
+def _log_sum(posterior: Distribution, bias: Floats | None = None) -> float:
     plan = posterior.plan(Plan.memory, USE_BOUNDS)
-    return posterior.run(plan, lambda: Elimination(plan, np.ones(len(plan.order))).log_value)
+    total = posterior.run(plan, lambda: Elimination(plan, np.ones(len(plan.order)), bias=bias).log_value)
+    posterior.check_limit(total)
+    return total
 
 
 def probability(
@@ -56,14 +68,30 @@ def probability(
     if not hasattr(event, "items"):
         raise wrong("event", "a mapping from variables to states", event)
     wanted = model.variables.observed(event)
-    given = Posterior(model, evidence, soft_evidence, memory_limit, needed=())
+    given = Distribution(model, evidence, soft_evidence, memory_limit, needed=())
     if (total := _log_sum(given)) + given.offset == -math.inf:
         raise impossible(evidence, soft_evidence)
     if any(given.observed.get(variable, state) != state for variable, state in wanted.items()):
         return -math.inf if log else 0.0
-    both = Posterior(model, {**({} if evidence is None else evidence), **event}, soft_evidence, memory_limit, needed=())
-    log_ratio = min(0.0, (_log_sum(both) - total) + (both.offset - given.offset))
-    return log_ratio if log else math.exp(log_ratio)
+    both = Distribution(
+        model, {**({} if evidence is None else evidence), **event}, soft_evidence, memory_limit, needed=()
+    )
+    part = _log_sum(both)
+    terms = given.magnitude(total) + both.magnitude(part) + abs(given.offset) + abs(both.offset)
+    if part + both.offset == -math.inf or SUM_PRECISION.closes(0.0, terms + abs(given.restore(total))):
+        log_ratio = float(both.restore(part) - given.restore(total))
+    else:
+        log_ratio = _log_share(Distribution(model, evidence, soft_evidence, memory_limit, wanted), wanted)
+    return min(0.0, log_ratio) if log else math.exp(min(0.0, log_ratio))
+
+
+def _log_share(posterior: Distribution, event: dict[int, int]) -> float:
+    """Both sums on one model, so that the large costs that both pay cancel exactly."""
+    if not posterior.resolves(total := _log_sum(posterior)):
+        raise imprecise()
+    held = np.flatnonzero(np.isin(posterior.free, list(event)))
+    live = fixing(posterior.model, held, np.array([event[variable] for variable in posterior.free[held]], np.int64))
+    return float(posterior.difference(_log_sum(posterior, np.where(live, 0.0, -np.inf)), total))
 
 
 def marginals(
@@ -74,13 +102,22 @@ def marginals(
     soft_evidence: SoftEvidence | None = None,
     memory_limit: float | str | None = None,
 ) -> Marginals:
-    """The posterior distribution of each variable, or of each of `variables`, which can cost less."""
+    """The posterior distribution of each variable, or of each of `variables`, which can cost less.
+
+    `exact` is false only where the costs that must be paid are too large for floating point.
+    """
     model = as_model(model)
     chosen = None if variables is None else model.variables.distinct(name_list(variables, "variables"))
-    posterior = Posterior(model, evidence, soft_evidence, memory_limit, chosen)
+    posterior = Distribution(model, evidence, soft_evidence, memory_limit, chosen)
     plan = posterior.plan(calibration_memory, USE_APPROXIMATION)
-    values = posterior.run(plan, posterior.eliminate(plan, 1.0).marginals)
-    return Marginals(model.variables, posterior.original.state_start, posterior.per_state(values, 1.0, 0.0), chosen)
+    elimination = posterior.eliminate(plan, 1.0)
+    posterior.check_limit(elimination.log_value)
+    with np.errstate(invalid="ignore"):
+        values = posterior.per_state(posterior.run(plan, elimination.marginals), 1.0, 0.0)
+    if np.isnan(values).any():
+        raise imprecise()
+    exact = posterior.resolves(elimination.log_value)
+    return Marginals(model.variables, posterior.original.state_start, values, chosen, exact=exact)
 
 
 def joint_marginal(
@@ -94,7 +131,7 @@ def joint_marginal(
     """The joint posterior distribution of a set of variables, with its axes in the order given."""
     model = as_model(model)
     chosen = model.variables.distinct(name_list(variables, "variables"))
-    posterior = Posterior(model, evidence, soft_evidence, memory_limit, chosen)
+    posterior = Distribution(model, evidence, soft_evidence, memory_limit, chosen)
     shape = posterior.original.sizes[chosen].tolist()
     posterior.memory.require(40 * math.prod(map(float, shape)), "the joint table", "ask for fewer variables")
     require_axes(len(shape))
@@ -109,6 +146,9 @@ def joint_marginal(
         table = np.where(grid[variable] == posterior.observed[variable], table, -np.inf)
     if table.max() == -np.inf:
         raise posterior.impossible()
+    posterior.check_limit(table.max())
+    if not posterior.resolves(table.max()):
+        raise imprecise()
     return Factor.over(model.variables, chosen, table).normalize()
 
 
@@ -121,10 +161,25 @@ def max_marginals(
 ) -> Marginals:
     """For each state, the log value of the best assignment that has it; -inf if none is possible."""
     model = as_model(model)
-    posterior = Posterior(model, evidence, soft_evidence, memory_limit, summed=False)
+    posterior = Distribution(model, evidence, soft_evidence, memory_limit, summed=False)
     plan = posterior.plan(calibration_memory, "belief_propagation with maximize=True approximates it")
     elimination = posterior.eliminate(plan, 0.0)
     values = posterior.per_state(posterior.run(plan, elimination.max_marginals), 0.0, -math.inf)
-    values += elimination.log_value + posterior.offset
-    values[values <= model.floor] = -math.inf
-    return Marginals(model.variables, posterior.original.state_start, values)
+    values = posterior.restore(values + elimination.log_value)
+    if model.objective_sign is not None or posterior.excluded > -math.inf:
+        values = _as_solutions(model, values, posterior)
+    exact = posterior.resolves(elimination.log_value)
+    return Marginals(model.variables, posterior.original.state_start, values, exact=exact)
+
+
+def _as_solutions(model: FactorGraph, scores: Floats, posterior: Distribution) -> Floats:
+    """Scores rounded to a cost file's steps, and -inf beyond its limit."""
+    if posterior.likelihoods:  # The limit is on the total without them, which a score does not tell.
+        if (scores[scores <= posterior.excluded] > -math.inf).any():
+            raise limit_binds()
+        return scores
+    if (decimals := model.precision().decimals) is not None:
+        scores = np.round(scores, decimals)
+    if len(scores) and scores.max() <= model.floor:
+        raise posterior.impossible()
+    return np.where(scores > model.floor, scores, -np.inf)

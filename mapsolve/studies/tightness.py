@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from mapsolve.model.flat import FlatModel
 from mapsolve.model.graph import FactorGraph
+from mapsolve.model.precision import magnitude_at
 from mapsolve.model.result import Result, finite_or_none
 from mapsolve.model.variables import Assignment
 from mapsolve.queries.options import ModelSource, as_model, make_limits
@@ -20,7 +21,7 @@ from mapsolve.relaxation.hierarchy import cluster_size
 from mapsolve.runtime.tracker import Tracker
 from mapsolve.studies.reasons import reason_for_tightness
 from mapsolve.support.checks import as_list
-from mapsolve.support.display import columns_table, listing, printable
+from mapsolve.support.display import columns_table, figure, listing, printable
 from mapsolve.support.errors import InputError, LimitError
 from mapsolve.support.interrupts import single_interrupt
 
@@ -50,7 +51,7 @@ class Comparison(NamedTuple):
     def cells(self) -> list[str]:
         share = "?" if self.fractional_share is None else f"{self.fractional_share:.0%}"
         size = ["?" if count is None else f"{count:,}" for count in (self.program_rows, self.program_columns)]
-        numbers = [f"{self.bound:.10g}", "0" if self.tight else f"{self.gap:.4g}"]
+        numbers = [figure(self.bound), "0" if self.tight else f"{self.gap:.4g}"]
         return [self.name, *numbers, _ANSWERS[self.tight], _ANSWERS[self.integral], share, *size, f"{self.seconds:.3f}"]
 
 
@@ -113,7 +114,7 @@ class Tightness:
         notes = [f"{each.name} was stopped by {each.stopped_by}" for each in self.relaxations if each.stopped_by]
         notes += [f"{name} skipped: {why}" for name, why in self.skipped.items()]
         return "\n".join(
-            [f"log value {self.log_value:.10g} ({self.status})", table, *map(printable, notes + self.reasons)]
+            [f"log value {figure(self.log_value)} ({self.status})", table, *map(printable, notes + self.reasons)]
         )
 
 
@@ -189,7 +190,8 @@ def _compare(relaxation: Relaxation, result: Result, referee: Tracker) -> Compar
     slack = referee.tolerance_at(value) if value > -math.inf else 0.0
     tight: bool | None = None
     if bound <= max(value + slack, referee.graph.floor):
-        tight = True
+        is_all_rounding = slack > referee.precision.tolerance(magnitude_at(referee.conditioning.model, value))
+        tight = None if is_all_rounding else True
     elif not relaxation.stopped_by and (result.stopped_by is None or bound > result.upper_bound + slack):
         tight = False
     free = len(referee.conditioning.free_variables)

@@ -35,3 +35,8 @@ def listing(items: Iterable[object], count: int, most: int | None, separator: st
     """The first `most` of `count` items, and how many more there are."""
     shown = [str(item) for item in islice(items, most)]
     return separator.join(shown + [f"... ({count - len(shown):,} more)"] * (count > len(shown)))
+
+
+def figure(number: float) -> str:
+    """Ten digits, and more for a large total, whose last steps they would round away."""
+    return f"{number:.{min(16, max(10, len(f'{abs(number):.0f}') + 6))}g}"

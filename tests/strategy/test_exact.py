@@ -6,43 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from oracle import Case
+from oracle import Case, exact_joint, mixed_case
 
 import mapsolve
 from mapsolve.strategy import shrinking
 
 CASES = Path(__file__).parents[1] / "cases"
-
-
-def exact_value(case, states):
-    entries = [np.asarray(table)[tuple(states[v] for v in scope)] for scope, table in case.factors]
-    return None if -np.inf in entries else sum(map(Fraction, entries))
-
-
-def exact_optimum(case):
-    values = (exact_value(case, states) for states in itertools.product(*map(range, case.sizes)))
-    return max((value for value in values if value is not None), default=None)
-
-
-def mixed_case(seed):
-    """Frustrated large costs, in one level, in several or at random, on top of small whole or real ones."""
-    rng = np.random.default_rng(seed)
-    large = [
-        lambda shape: 10**15 * rng.integers(2, size=shape),
-        lambda shape: rng.choice([0, 10**7, 3 * 10**14], size=shape),
-        lambda shape: rng.integers(2**49, size=shape),
-        lambda shape: rng.choice([2**49 + 12345, 2**48 + 777], size=shape),
-        lambda shape: rng.choice([0, 1e20, np.pi * 1e19], size=shape),
-        lambda shape: rng.choice([-1e15, 1e15], size=shape),
-    ][seed % 6]
-    factors = []
-    for index in range(20):
-        scope = rng.permutation(7)[: rng.integers(1, 4)].tolist()
-        shape = [2] * len(scope)
-        small = rng.random(shape) if seed % 5 == 0 else rng.integers(3, size=shape)
-        costs = large(shape) + small * (seed % 2) if index < 8 else small
-        factors.append((scope, np.where(rng.random(shape) < 0.02, -np.inf, -1.0 * costs)))
-    return Case([2] * 7, factors)
 
 
 @pytest.mark.parametrize("eliminates", [True, False])
@@ -52,12 +21,13 @@ def test_no_large_cost_hides_a_small_one(seed, eliminates, monkeypatch):
         monkeypatch.setattr(shrinking, "_CHEAP_WORK", 1)
         monkeypatch.setattr(shrinking, "_CHEAP_PASSES", 0.1)
     case = mixed_case(seed)
-    optimum, result = exact_optimum(case), mapsolve.solve(case.model, method=["auto", "ve"][seed % 7 == 0])
-    if optimum is None:
+    values = exact_joint(case)
+    optimum, result = values.max(), mapsolve.solve(case.model, method=["auto", "ve"][seed % 7 == 0])
+    if optimum == -np.inf:
         assert result.status == "infeasible"
     else:
         assert result.status == "optimal"
-        assert optimum - exact_value(case, result.states) <= 1e-6
+        assert optimum - values[tuple(result.states)] <= 1e-6
         assert result.upper_bound >= float(optimum) - 1e-6
 
 
@@ -65,7 +35,7 @@ def test_no_large_cost_hides_a_small_one(seed, eliminates, monkeypatch):
 @pytest.mark.parametrize("below", [0, 1])
 def test_a_limit_is_compared_exactly(seed, below):
     case = mixed_case(seed)
-    optimum = exact_optimum(case)
+    optimum = exact_joint(case).max()
     case.model.floor, case.model.objective_sign = float(optimum - below), -1
     result = mapsolve.solve(case.model)
     assert (result.status, result.objective) == (("optimal", -optimum) if below else ("infeasible", np.inf))
