@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from array import array
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -66,6 +66,9 @@ class Variables:
         self._states_of: dict[int, dict[Hashable, int]] = {}
         self._state_count = 0
         self.auxiliary = range(0)
+
+    def __iter__(self) -> Iterator[Hashable]:
+        return map(self.name, range(len(self)))
 
     def __len__(self) -> int:
         return len(self._sizes)

@@ -3,10 +3,9 @@
 import numpy as np
 
 from mapsolve.model.flat import TABLE, FlatModel
-from mapsolve.presolve.restriction import Unchanged
 from mapsolve.presolve.roof import is_binary_pairwise
 from mapsolve.runtime.lattice import in_whole_steps
-from mapsolve.runtime.problem import Problem, Reduced, Steps
+from mapsolve.runtime.problem import Problem, Steps
 from mapsolve.strategy.scheduler import Scheduler
 from mapsolve.strategy.shrinking import (
     eliminate_if_cheap,
@@ -15,6 +14,7 @@ from mapsolve.strategy.shrinking import (
     independent_parts,
     simplified,
     with_implied_factors,
+    with_small_weights_applied,
     with_structure,
 )
 
@@ -28,17 +28,9 @@ def solve_automatically(problem: Problem) -> None:
     solve_by_engines(problem)
 
 
-def _without_weights(problem: Problem) -> Problem:
-    """Weights beside a shared table save little unless it is large, and most engines take none."""
-    model = problem.model
-    if model.weights is None or model.kinds is not None or not problem.limits.memory.allows(8 * model.entry_count):
-        return problem
-    return Reduced(problem, Unchanged(model.written_out))
-
-
 def solve_directly(problem: Problem) -> None:
     """Try the methods that end in one pass, or decline: a cheap elimination, and a maximum flow."""
-    problem = _without_weights(problem)
+    problem = with_small_weights_applied(problem)
     model = problem.model
     could_be_a_forest = len(model.scope_vars) - model.factor_count < model.variable_count
     if (could_be_a_forest and model.is_plain) or model.entry_count < _TINY:
@@ -53,10 +45,12 @@ def solve_by_engines(problem: Problem) -> None:
     """Engines are imported where they are chosen, since a small model is solved sooner than they all load."""
     if problem.finished:
         return
+    from mapsolve.strategy.labelling import add_expansion, before_general_engines
     from mapsolve.strategy.packings import pack_when_possible
     from mapsolve.strategy.quadratic import add_quadratic_engines, is_sparse
 
-    problem = _without_weights(problem)
+    if (problem := before_general_engines(problem)).finished:
+        return
     model, scheduler = problem.model, Scheduler(problem, problem.limits.threads)
     binary = is_binary_pairwise(model)
     problem.limits.memory.require(_least_bytes(model), "the solver", "raise the limit")
@@ -75,10 +69,7 @@ def solve_by_engines(problem: Problem) -> None:
                 if is_binary_pairwise(part.model):
                     add_quadratic_engines(scheduler, part)
     if not binary and not problem.finished:
-        from mapsolve.engines.expansion import expand_labels, suits_expansion
-
-        if suits_expansion(model):
-            scheduler.add(expand_labels(whole), whole, 2, 1, _head_start(model), engine="expansion", heuristic=True)
+        add_expansion(scheduler, whole, _head_start(model))
     scheduler.run()
 
 

@@ -23,6 +23,15 @@ CHEAP_BITS, _WIDE_BITS, _WIDE_ENTRIES = 8, (14, 12, 10), 100_000
 _MOST_PARTS = 16  # More components are bundled, and split again once they have shrunk.
 
 
+def with_small_weights_applied(problem: Problem) -> Problem:
+    """Weights beside a shared table save little unless it is large, and most engines take none."""
+    model = problem.model
+    if model.weights is None or model.kinds is not None:
+        return problem
+    small = model.counts.largest_size == 2 or model.entry_count < _CHEAP_WORK
+    return Reduced(problem, Unchanged(model.written_out)) if small else problem
+
+
 def with_structure(problem: Problem) -> Problem:
     """The problem with the kinds that its tables turn out to have."""
     model = without_low_rows(with_nogoods(problem.model, SMALL_TABLE + 1))

@@ -30,7 +30,8 @@ class Factors(Kind):
     """The bound is an assignment problem, solved by shortest augmenting paths. A variable either holds a value, which
     then has a price, or falls back on its best state that needs none.
 
-    Invariant: each variable that has been placed has a best state at the `prices`, and only held values have a price.
+    Invariant: each variable that has been placed has a best state at the `prices`, and only values that are or will
+    be held have a price.
     """
 
     prices: p_double
@@ -134,6 +135,8 @@ class Factors(Kind):
     def split(self, factor: i64, split: cython.pointer[Split]) -> float:
         block, arity = self.block(factor), self.arity(factor)
         self.prepare(factor, split)
+        if self.needs_every_value(factor):
+            self.reduce_columns(factor, split.shares)
         for slot in range(arity):
             if not self.place(factor, slot, split.shares):
                 return -INFINITY
@@ -181,6 +184,41 @@ class Factors(Kind):
                 live += shares[place] > -INFINITY
             self.fallbacks[slot], undecided = fallback, undecided + (live > 1)
         split.tension = 0.5 if undecided else 0
+
+    @cfunc
+    @nogil
+    @exceptval(check=False)
+    def needs_every_value(self, factor: i64) -> bint:
+        for slot in range(self.arity(factor)):
+            if self.fallbacks[slot] > -INFINITY:
+                return False
+        return self.value_count(factor) == self.arity(factor)
+
+    @cfunc
+    @nogil
+    @exceptval(check=False)
+    def reduce_columns(self, factor: i64, scores: p_double) -> cython.void:
+        """Start each value at the price that makes it someone's best, which is allowed as all will be held.
+
+        Scores that an earlier split left differ by little else, and from no prices their paths would be the longest.
+        """
+        labels, count = self.block(factor) + HEADER, self.value_count(factor)
+        for label in range(count):
+            self.prices[label] = -INFINITY
+        for slot in range(count):
+            best: float = -INFINITY
+            for place in range(self.offsets[slot], self.offsets[slot + 1]):
+                best = max(best, scores[place])
+            for place in range(self.offsets[slot], self.offsets[slot + 1]):
+                if labels[place] >= 0 and scores[place] > -INFINITY:
+                    label = cython.cast(i64, labels[place])
+                    self.prices[label] = max(self.prices[label], scores[place] - best)
+        lowest = 0.0
+        for label in range(count):
+            self.prices[label] = self.prices[label] if self.prices[label] > -INFINITY else 0
+            lowest = min(lowest, self.prices[label])
+        for label in range(count):
+            self.prices[label] -= lowest
 
     @cfunc
     @nogil

@@ -60,7 +60,9 @@ class Pruning(KindKernel):
                 for variable in range(self.variable_count):
                     if possible and self.unsettled[variable] and self.live_count[variable] > 1 and not self.stopped():
                         self.drop_dominated(variable)
-                        possible = self.propagate()
+                        # A long scope is too dear to revise for each of its variables.
+                        possible = self.table_kinds != cython.NULL or self.propagate()
+                possible = possible and self.propagate()
         return possible
 
     @cfunc
