@@ -8,6 +8,7 @@
 # Compilers vectorise a loop along an array by themselves, but seldom keep a short array of sums in registers. For
 # that, `lanes` is `LANES` floats (8, 4 or 1) side by side. Cast any float pointer to `p_lanes`, start a sum from
 # `NO_LANES`, and use + - * between lanes, or with a `cython.float`. Declare every variable that holds lanes.
+# `double_lanes` is the same for `DOUBLE_LANES` doubles.
 
 cdef extern from *:
     """
@@ -23,14 +24,19 @@ cdef extern from *:
     #endif
     #if MAPSOLVE_LANES > 1
     typedef float mapsolve_lanes __attribute__((vector_size(4 * MAPSOLVE_LANES), aligned(4), may_alias));
+    typedef double mapsolve_double_lanes __attribute__((vector_size(4 * MAPSOLVE_LANES), aligned(8), may_alias));
     #else
     typedef float mapsolve_lanes;
+    typedef double mapsolve_double_lanes;
     #endif
     """
     ctypedef void wide_void "MAPSOLVE_WIDE void"
     ctypedef float lanes "mapsolve_lanes"
+    ctypedef double double_lanes "mapsolve_double_lanes"
     const lanes NO_LANES "((mapsolve_lanes){0})"
     enum:
         LANES "MAPSOLVE_LANES"
+        DOUBLE_LANES "((MAPSOLVE_LANES + 1) / 2)"
 
 ctypedef lanes* p_lanes
+ctypedef double_lanes* p_double_lanes

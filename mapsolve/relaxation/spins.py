@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,19 @@ class SpinForm(NamedTuple):
     edges: Ints
     couplings: Floats
     magnitude: float
+
+    def matrix(self) -> tuple[Floats, float]:
+        """A symmetric C with entries of about 1 at most, and a scale: the value is `constant` + scale * s . C s / 2.
+
+        A last spin, which is 1, carries the fields. The scale is a power of two, so it rounds nothing.
+        """
+        count = len(self.fields)
+        largest = max(np.abs(self.couplings).max(initial=0), np.abs(self.fields).max())
+        scale = 2.0 ** math.frexp(largest)[1]
+        entries = self.edges[:, 0] * (count + 1) + self.edges[:, 1]
+        matrix = np.bincount(entries, self.couplings / scale, (count + 1) ** 2).astype(float).reshape(count + 1, -1)
+        matrix[count, :count] = self.fields / scale
+        return matrix + matrix.T, scale
 
 
 def spin_form(model: FlatModel) -> SpinForm:

@@ -3,12 +3,15 @@
 import numpy as np
 
 from mapsolve.model.flat import FlatModel
-from mapsolve.runtime.problem import Problem, Steps
+from mapsolve.presolve.restriction import Restriction
+from mapsolve.runtime.problem import Problem, Reduced, Steps
 from mapsolve.strategy.scheduler import Scheduler
 
 # Average degrees above which the semidefinite bound earns its time, and below which flows and cycle cuts do.
 _DENSE_DEGREE, _SPARSE_DEGREE = 6.5, 12
-_MOST_DENSE_SPINS = 1000
+_MOST_DENSE_SPINS = 1000  # One node then takes a tenth of a second.
+_PROVABLE_SPINS = 300  # Beyond, the search seldom ends, and keeps its share only while its bound falls.
+_SEARCH_SHARE = 12  # The other engines have 4 between them, and prove few of these models.
 
 
 def _degree(model: FlatModel) -> float:
@@ -23,19 +26,41 @@ def is_sparse(model: FlatModel) -> bool:
     return _degree(model) < _SPARSE_DEGREE
 
 
+def without_mirror_images(problem: Problem) -> Problem:
+    """If flipping all variables changes no factor, as in max-cut, the problem with its best connected one fixed."""
+    model = problem.model
+    mirrored = np.repeat(model.table_start[:-1] + model.table_start[1:] - 1, np.diff(model.table_start))
+    if not np.array_equal(model.values, model.values[mirrored - np.arange(len(mirrored))]):
+        return problem
+    spreads = (model.ranges.greatest - model.ranges.least)[model.table_of]
+    live = np.ones(2 * model.variable_count, bool)
+    live[2 * np.bincount(model.scope_vars, np.repeat(spreads, model.arities)).argmax() + 1] = False
+    return Reduced(problem, Restriction(model, live))
+
+
 def add_quadratic_engines(scheduler: Scheduler, problem: Problem) -> None:
     model = problem.model
     trust = 0.05 if model.ranges.has_zeros else 1.0  # A penalty in place of a zero weakens both relaxations.
+    problem = without_mirror_images(problem)
     if is_dense(model):
-        from mapsolve.engines.semidefinite import semidefinite_search
-        from mapsolve.engines.tree import Tree
-        from mapsolve.relaxation.spins import spin_form
-
-        tree, form = Tree(problem, problem.bound), spin_form(model)
-        for thread in range(scheduler.threads):
-            scheduler.add(semidefinite_search(tree, form, problem.limits.seed + thread), problem, 10 * trust, 6 * trust)
+        _add_semidefinite_search(scheduler, problem, trust)
     if is_sparse(model):
-        scheduler.add(_cut_then_branch(scheduler, problem, 4 * trust), problem, 20, 4 * trust)
+        scheduler.add(_cut_then_branch(scheduler, problem, 4 * trust), problem, 20, 4 * trust, engine="cuts")
+
+
+def _add_semidefinite_search(scheduler: Scheduler, problem: Problem, trust: float) -> None:
+    from mapsolve.engines.semidefinite import SemidefiniteSearch, search_bytes
+    from mapsolve.engines.tree import Tree
+    from mapsolve.relaxation.spins import spin_form
+
+    count, limits = problem.model.variable_count, problem.limits
+    threads = scheduler.threads if limits.memory.allows(search_bytes(count, scheduler.threads)) else 1
+    if limits.memory.allows(search_bytes(count, threads)):
+        search = SemidefiniteSearch(Tree(problem, problem.bound), spin_form(problem.model))
+        least_share = _SEARCH_SHARE * trust * min(1, _PROVABLE_SPINS / count) ** 3
+        for thread in range(threads):
+            steps = search.steps(limits.seed + thread)
+            scheduler.add(steps, problem, _SEARCH_SHARE * trust, least_share, engine="semidefinite")
 
 
 def _cut_then_branch(scheduler: Scheduler, problem: Problem, least_share: float) -> Steps:
@@ -48,4 +73,4 @@ def _cut_then_branch(scheduler: Scheduler, problem: Problem, least_share: float)
     yield from cut_root(problem, root)
     tree = Tree(problem, problem.bound)
     for _ in range(scheduler.threads):
-        scheduler.add(branch_and_cut(tree, root), problem, 20, least_share)
+        scheduler.add(branch_and_cut(tree, root), problem, 20, least_share, engine="cuts")

@@ -8,7 +8,7 @@ from watched import Watched, tangled_case
 from mapsolve.engines.ascent import DualAscent
 from mapsolve.engines.cuts import CutRounds, branch_and_cut, cut_root
 from mapsolve.engines.search import search
-from mapsolve.engines.semidefinite import semidefinite_search
+from mapsolve.engines.semidefinite import SemidefiniteSearch
 from mapsolve.engines.tree import Tree
 from mapsolve.relaxation.cut_program import CutProgram
 from mapsolve.relaxation.spins import spin_form
@@ -75,13 +75,17 @@ def test_branch_and_cut_proves_the_optimum(density):
             watched.assert_proves(zip(branch_and_cut(tree, root), branch_and_cut(tree, root), strict=False))
 
 
+@pytest.mark.parametrize("with_triangles", [False, True])
 @pytest.mark.parametrize("density", [2, 8])
-def test_semidefinite_search_proves_the_optimum(density):
+def test_semidefinite_search_proves_the_optimum(density, with_triangles):
     for seed in range(25):
         watched = Watched(spin_case(seed, density), brute_force=True)
         if watched.optimum > -np.inf:
-            tree = Tree(watched.problem, watched.problem.bound)
-            watched.assert_proves(semidefinite_search(tree, spin_form(watched.problem.model), seed))
+            problem = watched.problem
+            shared = SemidefiniteSearch(
+                Tree(problem, problem.bound), spin_form(problem.model), with_triangles=with_triangles
+            )
+            watched.assert_proves(zip(shared.steps(seed), shared.steps(seed + 1), strict=False))
 
 
 def test_cuts_close_a_frustrated_grid_that_ascent_leaves_open():

@@ -1,1 +1,1 @@
-"""Stronger relaxations: cycles, cliques and semidefinite bounds, and rounding their points."""
+"""Stronger linear relaxations: cycles and cliques, and rounding their points."""
