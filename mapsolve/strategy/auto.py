@@ -46,8 +46,7 @@ def solve_by_engines(problem: Problem) -> None:
     if problem.finished:
         return
     from mapsolve.strategy.labelling import add_expansion, before_general_engines
-    from mapsolve.strategy.packings import pack_when_possible
-    from mapsolve.strategy.quadratic import add_quadratic_engines, is_sparse
+    from mapsolve.strategy.logic import add_logic_engines, is_logical, start_with_cores
 
     if (problem := before_general_engines(problem)).finished:
         return
@@ -56,8 +55,15 @@ def solve_by_engines(problem: Problem) -> None:
     problem.limits.memory.require(_least_bytes(model), "the solver", "raise the limit")
     with problem.limits.statistics.running("greedy"):
         offer_greedy(problem)
+    whole, problem = problem, in_whole_steps(problem)
+    if logical := is_logical(model):
+        start_with_cores(scheduler, problem)
+    if problem.finished:
+        return
+    from mapsolve.strategy.packings import pack_when_possible
+    from mapsolve.strategy.quadratic import add_quadratic_engines, is_sparse
+
     with problem.limits.statistics.running("presolve"):
-        whole, problem = problem, in_whole_steps(problem)
         if model.is_plain:
             scheduler.add(pack_when_possible(scheduler, problem), problem, 1, 1, _head_start(model))
         if binary and is_sparse(model):
@@ -66,6 +72,8 @@ def solve_by_engines(problem: Problem) -> None:
             eliminate_if_cheap(part)
             if not part.finished:
                 _add_general_engines(scheduler, part)
+                if not logical:
+                    add_logic_engines(scheduler, part)
                 if is_binary_pairwise(part.model):
                     add_quadratic_engines(scheduler, part)
     if not binary and not problem.finished:

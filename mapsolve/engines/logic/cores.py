@@ -1,0 +1,160 @@
+"""Bounds from cores, by OLL (Morgado, Dodaro and Marques-Silva, CP 2014). docs/logic.md describes the method."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Generator
+
+from mapsolve.engines.logic.exclusions import Exclusions
+from mapsolve.engines.logic.sat import Sat
+from mapsolve.model.precision import ALLOWANCE
+from mapsolve.relaxation.cnf.sums import Totalizer
+from mapsolve.runtime.problem import Problem, Steps
+
+_STRATUM = 2  # The ratio of the weights that join the assumptions together.
+_SHRINKING_CONFLICTS, _EXHAUSTING_CONFLICTS = 100, 1000  # Per call.
+_SHRINKING_PART = 0.7  # Of all work, at most.
+_PER_WISH = 100  # Work of a pass over the wishes in Python.
+
+
+class CoreSearch:
+    """A wish is a literal that costs its weight if false, and a core is a set of wishes that cannot all hold.
+
+    Invariant: every assignment that scores above `sat.discarded` extends to a solution that costs no more than it
+    does. A solution costs `paid`, the weights of its false wishes, and those of wishes that are yet to be made.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.sat = problem, Sat(problem, costs=True)
+        self.formula = self.sat.formula
+        self.wishes: dict[int, int] = {}
+        self.paid = 0
+        self._counters: dict[int, tuple[Totalizer, int, int]] = {}  # Wishes that a count stays below a number.
+        self._unrelaxed: list[tuple[list[int], int]] = []
+        self._exclusions = Exclusions(self.sat)
+        self._hardened_at = math.inf
+        self._shrinking_work = 0.0
+
+    @property
+    def bound(self) -> float:
+        constant, cost = self.sat.encoding.constant, self.paid * self.formula.unit
+        return constant - cost + ALLOWANCE * (abs(constant) + cost)
+
+    def run(self) -> Steps:
+        sat = self.sat
+        if sat.encoding.constant == -math.inf:
+            self.problem.tighten(sat.discarded)
+            return
+        yield from sat.start()
+        self.wishes = {-literal: weight for literal, weight in self.formula.weights.items()}
+        self._pay(0)
+        sat.prefer(list(self.wishes))
+        threshold = math.inf
+        while solution := (yield from self._satisfy_wishes(threshold)):
+            sat.offer(solution)
+            if self._unrelaxed:
+                yield from self._relax()
+                continue
+            if not (missed := [wish for wish in self.wishes if solution[abs(wish) - 1] != wish]):
+                return
+            self._harden()
+            threshold = min(threshold, max(self.wishes.get(wish, 0) for wish in missed) / _STRATUM or threshold)
+            yield from self._merge_exclusive(threshold)
+        self.problem.tighten(sat.discarded)
+
+    def _satisfy_wishes(self, threshold: float) -> Generator[float, None, list[int] | None]:
+        """A solution with all wishes of this weight or more, once the cores among them have been split off.
+
+        Counting is put off until then, as cores without counters are easier to find (Berg and Järvisalo, CP 2017).
+        """
+        self._harden()
+        assumptions = [wish for wish, weight in self.wishes.items() if weight >= threshold]
+        self.sat.work += _PER_WISH * len(self.wishes)
+        while (answer := (yield from self.sat.solve(assumptions))).core:
+            if not (core := (yield from self._shrunk(answer.core))):
+                return None
+            self._split(core)
+            for wish in core:
+                if self.wishes.get(wish, 0) < threshold:
+                    assumptions.remove(wish)
+        return answer.solution
+
+    def _pay(self, weight: int) -> None:
+        self.paid += weight
+        self.problem.tighten(max(self.sat.discarded, self.bound))
+
+    def _harden(self) -> None:
+        """Make a clause of each wish that no better assignment can afford to miss."""
+        cutoff = self.problem.cutoff
+        if (gap := (self.bound - cutoff) / self.formula.unit) < self._hardened_at:
+            self._hardened_at, self.sat.discarded = gap, max(self.sat.discarded, cutoff)
+            for wish in [wish for wish, weight in self.wishes.items() if weight >= gap]:
+                self.formula.clauses.append((wish,))
+                del self.wishes[wish]
+
+    def _shrunk(self, core: list[int]) -> Generator[float, None, list[int]]:
+        """Try the core without each of its wishes, the lightest first."""
+        sat, before = self.sat, self.sat.work
+        untested, needed = sorted(core, key=self.wishes.__getitem__, reverse=True), list[int]()
+        while untested and len(untested) + len(needed) > 1:
+            if self._shrinking_work + sat.work - before > _SHRINKING_PART * sat.work:
+                break
+            wish = untested.pop()
+            if (smaller := (yield from sat.solve(needed + untested, _SHRINKING_CONFLICTS)).core) is None:
+                needed.append(wish)
+            else:
+                kept = set(smaller).__contains__
+                untested, needed = list(filter(kept, untested)), list(filter(kept, needed))
+        self._shrinking_work += sat.work - before
+        return needed + untested
+
+    def _take_least(self, wishes: list[int]) -> int:
+        """Lower the weights of these wishes by their least, and return that."""
+        weight = min(map(self.wishes.__getitem__, wishes))
+        for wish in wishes:
+            self.wishes[wish] -= weight
+            if not self.wishes[wish]:
+                del self.wishes[wish]
+        return weight
+
+    def _split(self, core: list[int]) -> None:
+        weight = self._take_least(core)
+        self.formula.clauses.append([-wish for wish in core])
+        self._unrelaxed.append((core, weight))
+        self._pay(weight)
+
+    def _wish_below(self, counter: Totalizer, count: int, weight: int) -> None:
+        if count <= counter.sums[-1]:
+            wish = -counter.reaches(count, self.formula)
+            self.wishes[wish] = weight
+            self._counters[wish] = counter, count, weight
+
+    def _relax(self) -> Steps:
+        """One false wish of each core is paid for. Wish that there be no more, or pay for those that are certain."""
+        unrelaxed, self._unrelaxed = self._unrelaxed, []
+        for core, weight in unrelaxed:
+            for wish in core:
+                if wish in self._counters:
+                    counter, count, own = self._counters.pop(wish)
+                    self._wish_below(counter, count + 1, own)
+            counter, count = Totalizer.counting([-wish for wish in core]), 2
+            while count <= len(core):
+                reached = counter.reaches(count, self.formula)
+                if (yield from self.sat.solve([-reached], _EXHAUSTING_CONFLICTS)).core is None:
+                    break
+                self.formula.clauses.append((reached,))
+                self._pay(weight)
+                count += 1
+            self._wish_below(counter, count, weight)
+
+    def _merge_exclusive(self, threshold: float) -> Steps:
+        """Of wishes that exclude each other, pay for all but one, and wish for any of them."""
+        heavy = [wish for wish, weight in self.wishes.items() if weight >= threshold and wish not in self._counters]
+        for wish in (yield from self._exclusions.probe(heavy)):
+            self._split([wish])
+        for clique in self._exclusions.cliques(lambda wish: self.wishes.get(wish, 0) >= threshold):
+            weight, any_of_them = self._take_least(clique), self.formula.new_literal()
+            self.formula.clauses.append((-any_of_them, *clique))
+            self.wishes[any_of_them] = weight
+            self._pay(weight * (len(clique) - 1))
+            yield from self.sat.pause()

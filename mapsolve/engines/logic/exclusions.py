@@ -1,0 +1,55 @@
+"""Finding sets of literals of which at most one can be true."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Generator, Iterator
+
+from mapsolve.engines.logic.sat import Sat
+
+_LEAST_WORK = 3e7  # Probing may take this much, or as much as all work before it.
+_PER_RIVAL = 30  # Work.
+_MOST_COMPARED = 30  # Candidates for a clique's next member.
+
+
+class Exclusions:
+    """Two literals are `rivals` if unit propagation derives the opposite of one from the other."""
+
+    def __init__(self, sat: Sat) -> None:
+        self.sat = sat
+        self._probed: set[int] = set()
+        self._rivals: dict[int, set[int]] = defaultdict(set)
+
+    def probe(self, literals: list[int]) -> Generator[float, None, list[int]]:
+        """Find the rivals among these, in place of those found before. Returns the literals that cannot be true."""
+        sat, impossible = self.sat, []
+        yield from sat.load()
+        self._rivals.clear()
+        opposites, last = {-literal for literal in literals}, 2 * sat.work + _LEAST_WORK
+        for literal in literals:
+            if sat.work > last:
+                break
+            if literal in self._probed:
+                continue
+            self._probed.add(literal)
+            if (implied := sat.implied(literal)) is None:
+                impossible.append(literal)
+            for opposite in (found := opposites.intersection(implied or ()) - {literal, -literal}):
+                self._rivals[literal].add(-opposite)
+                self._rivals[-opposite].add(literal)
+            sat.work += 5 * _PER_RIVAL * len(found)
+            yield from sat.pause()
+        return impossible
+
+    def cliques(self, is_free: Callable[[int], bool]) -> Iterator[list[int]]:
+        """Greedy cliques of rivals, until the caller has used up so many literals that no two rivals are free."""
+        rivals = self._rivals
+        for seed in sorted(rivals, key=lambda literal: len(rivals[literal])):
+            while is_free(seed) and (candidates := set(filter(is_free, rivals[seed]))):
+                clique = [seed]
+                while candidates:
+                    compared = sorted(candidates)[:_MOST_COMPARED]
+                    self.sat.work += _PER_RIVAL * len(compared) * len(candidates)
+                    clique.append(max(compared, key=lambda literal: len(rivals[literal] & candidates)))
+                    candidates &= rivals[clique[-1]]
+                yield clique

@@ -1,0 +1,136 @@
+"""A problem inside a SAT solver, which works in counted slices."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Generator, Iterable, Sequence
+from typing import NamedTuple
+
+from pysat.solvers import Glucose4
+
+from mapsolve.relaxation.cnf.encoding import Encoding
+from mapsolve.runtime.problem import Problem, Steps
+
+_SLICE = 5e6  # Work. The solver cannot see the stop flag, but it loses little by a restart this often.
+# Work, fitted to times. An item is a literal that passes between Python and the solver, or a slot of a scope.
+_PER_PROPAGATION, _PER_CONFLICT, _PER_CALL, _PER_ITEM, _PER_CLAUSE, _PER_FACTOR = 60, 9000, 8000, 30, 300, 100_000
+_PER_ENTRY, _PER_LITERAL = 10, 100  # Work of encoding.
+_BYTES_PER_LITERAL = 150  # At the peak of encoding. The solver takes less.
+_MOST_LITERALS = 3e6  # Encoding more would take over half a second, in which nothing polls the stop flag.
+
+
+class Answer(NamedTuple):
+    """The true literal of each variable; or a `core`, assumptions that cannot all hold; or, out of budget, neither."""
+
+    solution: list[int] | None = None
+    core: list[int] | None = None
+
+
+class Sat:
+    """Invariant: the clauses exclude no assignment that scores above `discarded`.
+
+    Without `costs`, they say only what is forbidden. Factors that would take too many clauses are left out.
+    """
+
+    def __init__(self, problem: Problem, *, costs: bool) -> None:
+        self.problem, model, limits = problem, problem.model, problem.limits
+        self._most_literals = _MOST_LITERALS
+        while not limits.memory.allows(_BYTES_PER_LITERAL * min(self._most_literals, 10 * model.entry_count)):
+            self._most_literals //= 2
+        self.discarded = problem.cutoff
+        margin = model.ceiling - self.discarded
+        self.encoding = Encoding(model, margin, problem.slack if costs else math.inf, self._most_literals, limits.stop)
+        self.formula = self.encoding.formula
+        self._solver = Glucose4()
+        self.work: float = _PER_ENTRY * model.entry_count + _PER_LITERAL * self.encoding.literal_count
+        self._yielded = 0.0
+        self._propagations = self.conflicts = self._clauses = self._literals = 0
+
+    def start(self) -> Steps:
+        """Load the model."""
+        yield from self.load()
+        for _ in self.encoding.add_structured():
+            self.work += _PER_FACTOR + 10 * _PER_CLAUSE * len(self.formula.clauses)
+            yield from self.load()
+            if self._literals > self._most_literals:
+                break
+
+    def pause(self) -> Steps:
+        """Yield the work done, if that is a slice."""
+        if self.work - self._yielded >= _SLICE:
+            work, self._yielded = self.work - self._yielded, self.work
+            yield work
+
+    def load(self) -> Steps:
+        """Pass on the clauses that wait in the formula."""
+        add = self._solver.add_clause
+        for clauses, count, literals in self.formula.take_clauses():
+            for clause in clauses:
+                add(clause)
+            self.work += _PER_CLAUSE * count + _PER_ITEM * literals
+            self._clauses, self._literals = self._clauses + count, self._literals + literals
+            yield from self.pause()
+        if self._solver.nof_vars() < self.formula.variable_count:  # It learns of variables from clauses.
+            add((self.formula.variable_count, -self.formula.variable_count))
+
+    @property
+    def _propagation_work(self) -> float:
+        return _PER_PROPAGATION + 2 * self._clauses / self.formula.variable_count
+
+    def _count(self, items: int) -> None:
+        counts = self._solver.accum_stats()
+        self.work += _PER_CALL + _PER_ITEM * items + _PER_CONFLICT * (counts["conflicts"] - self.conflicts)
+        self.work += self._propagation_work * (counts["propagations"] - self._propagations)
+        self._propagations, self.conflicts = counts["propagations"], counts["conflicts"]
+
+    def solve(self, assumptions: Sequence[int] = (), conflicts: float = math.inf) -> Generator[float, None, Answer]:
+        yield from self.load()
+        solver, last = self._solver, self.conflicts + conflicts
+        while self.conflicts < last:
+            yield from self.pause()
+            solver.conf_budget(int(min(last - self.conflicts, 2 * _SLICE / _PER_CONFLICT)))
+            # A slice must have room to assign every variable a few times, or it would never get anywhere.
+            solver.prop_budget(int(4 * _SLICE / self._propagation_work) + 4 * self.formula.variable_count)
+            # Expecting an interrupt releases the interpreter's lock, and leaves the handler of Ctrl-C alone.
+            satisfiable = solver.solve_limited(assumptions, expect_interrupt=True)
+            self._count(len(assumptions))
+            if satisfiable:
+                self.work += _PER_ITEM * self.formula.variable_count
+                return Answer(solution=solver.get_model())
+            if satisfiable is not None:
+                return Answer(core=solver.get_core() or [])
+        return Answer()
+
+    def implied(self, literal: int) -> list[int] | None:
+        """What unit propagation derives from a literal; None if it finds a conflict."""
+        possible, implied = self._solver.propagate([literal])
+        self._count(len(implied))
+        return implied if possible else None
+
+    def prefer(self, literals: Iterable[int]) -> None:
+        """Try these first, until search has given their variables other values."""
+        self._solver.set_phases(literals)
+
+    def offer(self, solution: list[int]) -> bool:
+        self.work += _PER_CALL + _PER_ITEM * len(self.problem.model.scope_vars) / 2
+        return self.problem.offer(self.encoding.literals.decode(solution))
+
+
+def satisfy(problem: Problem) -> Steps:
+    """Find a possible assignment, or prove that there is none, unless another engine does so first."""
+    if problem.best_states() is not None:
+        return
+    sat = Sat(problem, costs=False)
+    for work in _satisfy(sat):
+        yield work
+        if problem.best_states() is not None:
+            return
+
+
+def _satisfy(sat: Sat) -> Steps:
+    yield from sat.start()
+    sat.prefer(sat.encoding.cheapest_states.tolist())
+    if solution := (yield from sat.solve()).solution:
+        sat.offer(solution)
+    else:
+        sat.problem.tighten(sat.discarded)

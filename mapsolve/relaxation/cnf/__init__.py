@@ -1,0 +1,1 @@
+"""A model as clauses, and literals that have a cost: a MaxSAT formula."""

@@ -1,0 +1,79 @@
+"""Clause learning, against brute force."""
+
+import itertools
+import math
+
+import numpy as np
+import pytest
+from oracle import Case
+from structured import KINDS, structured_case
+from watched import Watched, tangled_case
+
+from mapsolve.engines.logic.cores import CoreSearch
+from mapsolve.engines.logic.sat import satisfy
+from mapsolve.runtime.problem import Limits
+from mapsolve.runtime.tracker import Tracker
+
+ENCODED = [kind for kind in KINDS if kind != "noisy_max"]
+
+
+def maxsat_case(seed, variables=11):
+    """Clauses with few distinct weights, some of them hard, and wishes that exclude each other."""
+    rng = np.random.default_rng(seed)
+    factors = [([variable], np.array([-float(rng.integers(1, 2 + seed % 7)), 0])) for variable in range(variables)]
+    for _ in range(4 * variables):
+        scope = rng.permutation(variables)[: rng.integers(2, 4)].tolist()
+        table = np.zeros([2] * len(scope))
+        states = rng.random(len(scope)) < (1 if seed % 2 else 0.6)
+        table[tuple(states.astype(int))] = rng.choice([-np.inf, -1, -3, -40])
+        factors.append((scope, table))
+    return Case([2] * variables, factors)
+
+
+def open_cases(cases):
+    watched = [Watched(case, brute_force=True) for case in cases]
+    return [each for each in watched if each.problem.model.factor_count and not each.tracker.finished]
+
+
+@pytest.mark.parametrize("make", [maxsat_case, lambda seed: tangled_case(seed, variables=6, density=1.5)])
+def test_cores_prove_the_optimum(make):
+    for watched in open_cases(map(make, range(80))):
+        watched.assert_proves(CoreSearch(watched.problem).run())
+
+
+@pytest.mark.parametrize("kinds", [*([kind] for kind in ENCODED), ENCODED], ids="+".join)
+def test_cores_prove_the_optimum_with_every_kind(kinds):
+    for watched in open_cases(structured_case(seed, kinds, variables=6) for seed in range(40)):
+        watched.assert_proves(CoreSearch(watched.problem).run())
+
+
+def test_cores_start_from_any_assignment():
+    for seed, watched in enumerate(open_cases(structured_case(seed, ENCODED, variables=6) for seed in range(60))):
+        model = watched.problem.model
+        for states in np.random.default_rng(seed).integers(model.sizes, size=(30, model.variable_count)):
+            watched.problem.offer(states)
+        if not watched.problem.finished:
+            watched.assert_proves(CoreSearch(watched.problem).run())
+
+
+def test_factors_that_are_left_out_leave_a_bound():
+    for watched in open_cases(structured_case(seed, ["noisy_max", "clause"]) for seed in range(30)):
+        assert watched.run(CoreSearch(watched.problem).run()).upper_bound < math.inf
+
+
+def test_a_possible_assignment_is_found_or_refuted():
+    outcomes = set()
+    for watched in open_cases(structured_case(seed, ENCODED, soft=False, variables=5) for seed in range(150)):
+        result = watched.run(satisfy(watched.problem))
+        assert (result.status == "infeasible") == (result.states is None) == (watched.optimum == -np.inf)
+        outcomes.add(result.states is None)
+    assert outcomes == {False, True}
+
+
+def test_slices_are_short_and_repeat():
+    pigeons, clash = 9, np.where(np.eye(8), -np.inf, 0)
+    case = Case([8] * pigeons, [(list(pair), clash) for pair in itertools.combinations(range(pigeons), 2)])
+    runs = [list(itertools.islice(satisfy(Tracker(case.model, {}, Limits())), 5)) for _ in range(2)]
+    assert runs[0] == runs[1]
+    assert len(runs[0]) == 5
+    assert max(runs[0]) < 1e8
