@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from mapsolve.kernels.base import Stop
 from mapsolve.model.flat import FlatModel
 from mapsolve.structure.orders import Plan
 from mapsolve.support.arrays import Floats, Ints, starts_of
@@ -13,6 +14,12 @@ from mapsolve.support.arrays import Floats, Ints, starts_of
 
 class StoppedError(Exception):
     """The stop flag was raised before the work had a result."""
+
+
+def poll(stop: Stop | None) -> None:
+    """For use between long steps in Python."""
+    if stop and stop.raised:
+        raise StoppedError
 
 
 class Elimination:
@@ -29,7 +36,9 @@ class Elimination:
         if not plan.model.is_plain:
             raise TypeError("elimination takes plain tables only")
         self.plan = plan
-        if not plan.buckets.run(np.zeros(len(plan.order)) if weights is None else weights, keep, bias):
+        if plan.work == np.inf or not plan.buckets.run(
+            np.zeros(len(plan.order)) if weights is None else weights, keep, bias
+        ):
             raise StoppedError
 
     def messages(self, steps: Ints) -> FlatModel:

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from mapsolve.elimination.buckets import StoppedError
+from mapsolve.elimination.buckets import poll
 from mapsolve.elimination.calibration import KeptElimination, calibration_memory, normalised
 from mapsolve.kernels.base import Stop
 from mapsolve.model.flat import FlatModel
@@ -35,11 +35,11 @@ class MiniBuckets:
         self.plan, self.origin = exact, np.arange(model.variable_count)
         bits = math.log2(max(most_work / max(model.variable_count, 1), 1)) + 3
         while bits > 0 and not (self.plan.work <= most_work and memory.allows(calibration_memory(self.plan))):
-            if stop.raised:
-                raise StoppedError
+            poll(stop)
             copies, self.origin = split(model, exact.order, bits, stop)
             self.plan = Plan(copies, np.arange(copies.variable_count), stop)
             bits -= max(1.0, math.log2(self.plan.work / most_work) - 1)
+        poll(stop)
         memory.require(calibration_memory(self.plan), "even the smallest mini-buckets", "raise the limit")
         self.is_split = len(self.origin) > model.variable_count
         self.state_origin = gather_runs(model.state_start, self.origin)[1]

@@ -26,7 +26,7 @@ class DualAscent:
     def __init__(self, problem: Problem, *, direct: bool = False) -> None:
         self.problem = problem
         model = problem.model
-        self.dual = Dual(model, direct=direct)
+        self.dual = Dual(model, direct=direct, stop=problem.limits.stop)
         self.kernel = Ascent(self.dual, self.dual.node_order(), problem.limits.stop)
         self.kernel.work = 300_000 + 10 * len(self.dual.state) + 5 * len(self.dual.tuple_index)
         self.discarded = -math.inf
@@ -82,6 +82,8 @@ class DualAscent:
 
     def prune(self) -> None:
         """Update factor by factor, killing the states and entries that no assignment above the cutoff can use."""
+        if self.problem.limits.stop.raised:
+            return
         self.discarded = self.problem.cutoff
         margin = self.bound - self.discarded
         if not margin > 0 or not self.kernel.prune(margin) < margin:

@@ -48,6 +48,7 @@ class MarginalSearch:
         self.model, self.query, self.limits = model, query, limits
         self.maximised = np.isin(np.arange(model.variable_count), query)
         self.best: tuple[float, Ints | None] = -math.inf, None
+        self.start: Ints | None = None  # A good assignment of all variables.
         self.bound = model.ceiling + float(np.log(model.sizes[~self.maximised]).sum())
         self._precision = Precision(Precision.of(model).fine, None)
         self._sum_given = functools.lru_cache(1024)(self._sum)
@@ -80,6 +81,11 @@ class MarginalSearch:
     def offer(self, states: Ints) -> None:
         if (value := self._sum_given(states.tobytes())) > self.best[0]:
             self.best = value, states
+
+    def settle_for(self, assignment: Ints) -> None:
+        """End a stopped search with states whose sum is only known to reach the score of one assignment."""
+        if (value := self.model.score(assignment)) > self.best[0]:
+            self.best = value, assignment[self.query]
 
     def eliminate(self, plan: Plan) -> None:
         """Finish by a plan that sums first."""

@@ -50,13 +50,16 @@ def log_partition_bounds(
     check_amount("search_seconds", search_seconds)
     posterior = Distribution(as_model(model), evidence, soft_evidence, memory_limit, needed=())
     flat, stop = posterior.model, posterior.stop
-    exact, most_work = find_plan(flat, stop), usual_work(flat) if work is None else min(max(work, 1.0), 1e18)
+    exact, most_work = (
+        find_plan(flat, stop, memory=posterior.memory),
+        usual_work(flat) if work is None else min(max(work, 1.0), 1e18),
+    )
 
     def tighten() -> tuple[float, bool]:
         buckets = MiniBuckets(exact, np.zeros(flat.variable_count, bool), most_work, posterior.memory, stop)
         return buckets.tighten(iterations), buckets.is_split
 
-    upper, is_split = interruptibly(tighten, stop, exact.work)
+    upper, is_split = interruptibly(tighten, stop, exact.work, posterior.memory)
     if upper + posterior.offset == -math.inf:
         return Bounds(-math.inf, -math.inf, True)
     if not is_split and not posterior.limit_matters(upper):
@@ -78,7 +81,7 @@ def log_partition_bounds(
         rest = Restriction(flat, fixing(flat, cutset, states[cutset])).model
         return Elimination(Plan(rest, order, stop), np.ones(len(order))).log_value
 
-    lower = interruptibly(sum_around, stop)
+    lower = interruptibly(sum_around, stop, memory=posterior.memory)
     if posterior.limit_matters(lower):  # Then only an assignment that is known to beat the limit counts.
         value, _ = posterior.graph.evaluate(posterior.undo(states), posterior.graph.precision())
         lower = best.log_value if value > -math.inf else -math.inf

@@ -19,6 +19,7 @@ from mapsolve.structure.orders import Plan
 from mapsolve.support.arrays import Ints, gather_runs
 
 _MOST_R_HAT = 1.05
+_BYTES_PER_SLOT, _BYTES_PER_VARIABLE = 30, 60  # Each variable's list of factors, and the chains' states.
 _MOST_BLOCK_WORK = 3e6  # Table entries that one joint draw of the tied variables may visit.
 
 
@@ -28,13 +29,20 @@ class Chains:
     """
 
     def __init__(self, posterior: Posterior, seed: int) -> None:
+        model = posterior.model
+        needed = _BYTES_PER_SLOT * len(model.scope_vars) + _BYTES_PER_VARIABLE * model.variable_count
+        posterior.memory.require(needed, "Gibbs sampling", "raise the limit")
         self.posterior, self.model, self.random = posterior, posterior.model, np.random.default_rng(seed)
         self.kernel = Gibbs(self.model, posterior.stop, seed)
         self.loose = np.setdiff1d(np.arange(self.model.variable_count), _tied_variables(self.model))
         self.block_order: Ints | None = None
         self.may_stick = False
         if len(self.loose) < self.model.variable_count:
-            plan = find_plan(self._block(np.zeros(self.model.variable_count, np.int64)).model, posterior.stop)
+            plan = find_plan(
+                self._block(np.zeros(self.model.variable_count, np.int64)).model,
+                posterior.stop,
+                memory=posterior.memory,
+            )
             self.may_stick = plan.work > _MOST_BLOCK_WORK
             self.block_order = None if self.may_stick else plan.order
 
@@ -85,7 +93,7 @@ class Chains:
                 self._advance(states, chain[:1], burn_in)
                 self._advance(states, chain, spacing)
 
-        interruptibly(work, self.posterior.stop)
+        interruptibly(work, self.posterior.stop, memory=self.posterior.memory)
         return samples
 
     def diagnose(self, samples: Ints) -> tuple[float, str | None]:

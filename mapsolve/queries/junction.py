@@ -27,7 +27,7 @@ from mapsolve.queries.sums import log_partition, marginals
 from mapsolve.runtime.supervision import interruptibly
 from mapsolve.structure.cliques import Clique, clique_tree
 from mapsolve.structure.orders import Plan
-from mapsolve.support.arrays import Floats, Ints
+from mapsolve.support.arrays import Floats
 
 T = TypeVar("T")
 
@@ -35,11 +35,10 @@ T = TypeVar("T")
 class Compiled:
     """A plan for the whole model, which takes evidence as a bias. Not for use by several threads at once."""
 
-    def __init__(self, model: FactorGraph, order: Ints | None = None) -> None:
-        self.model, self.variables, self.stop = model, model.variables, Stop()
-        self._original, self._precision = model.flat, model.precision()
-        flat, self.offset = centred(self._original)
-        self.plan = find_plan(flat, self.stop) if order is None else Plan(flat, order, self.stop)
+    def __init__(self, model: FactorGraph, plan: Plan, offset: float, stop: Stop) -> None:
+        """The plan is for the model as tables, less the offset."""
+        self.model, self.variables, self.plan, self.offset, self.stop = model, model.variables, plan, offset, stop
+        self._precision, flat = model.precision(), plan.model
         self._starts = flat.state_start.tolist()
         self._maxima = np.zeros(flat.variable_count)
 
@@ -56,7 +55,7 @@ class Compiled:
         elimination = Elimination(self.plan, self._maxima, keep=True, bias=self.bias(observed))
         states, value, total = None, elimination.log_value + self.offset, None
         if value > -math.inf:
-            if not self._precision.closes(0.0, magnitude_at(self._original, value)):
+            if not self._precision.closes(0.0, magnitude_at(self.model.compact, value)):
                 return None
             states = elimination.undo(np.empty(0, np.int64))
             value, total = self.model.evaluate(states, self._precision)
@@ -77,7 +76,10 @@ class JunctionTree:
     ) -> None:
         model, memory = as_model(model), memory_of(memory_limit)
         self._model, self._memory_limit = model.to_factor_graph(), memory_limit
-        self._compiled = Compiled(self._model, None if order is None else model.variables.ordering(order))
+        steps, stop = None if order is None else model.variables.ordering(order), Stop()
+        flat, offset = centred(self._model.flat)
+        plan = find_plan(flat, stop, memory=memory) if steps is None else Plan(flat, steps, stop)
+        self._compiled = Compiled(self._model, plan, offset, stop)
         self._plan, self._variables, self._lock = self._compiled.plan, self._compiled.variables, threading.Lock()
         self._sums = np.ones(len(self._variables))
         advice = "solve needs no tree, and belief_propagation approximates the marginals"

@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from mapsolve.elimination.buckets import StoppedError
 from mapsolve.model.graph import FactorGraph
-from mapsolve.model.limits import MemoryLimit
 from mapsolve.model.result import Result, Status
 from mapsolve.model.variables import Variables
 from mapsolve.queries.junction import Compiled
 from mapsolve.queries.options import ModelSource, as_model, make_limits
+from mapsolve.queries.posterior import centred, kept_plan
 from mapsolve.queries.solve import solve
+from mapsolve.runtime.problem import Limits
 from mapsolve.support.checks import as_list
 from mapsolve.support.errors import InputError
 from mapsolve.support.interrupts import single_interrupt
@@ -38,7 +40,7 @@ def solve_many(
     a CSV file. An array has a column per variable and holds state indices, with -1 or NaN where nothing is observed.
     `time_limit` applies to each row. After Ctrl-C the rows not reached have the status "unknown".
     """
-    memory = make_limits(time_limit, threads, memory_limit, seed).memory
+    limits = make_limits(time_limit, threads, memory_limit, seed)
     model = as_model(model)
     variables = model.variables
     if hasattr(rows, "notna") and hasattr(rows, "columns"):
@@ -48,7 +50,7 @@ def solve_many(
     observations = _from_array(variables, rows) if isinstance(rows, np.ndarray) else _from_names(variables, rows)
     results: list[Result] = []
     try:
-        compiled = _shared_plan(model, memory)
+        compiled = _shared_plan(model, limits)
         for observed in observations:
             if compiled and (result := compiled.solve(observed)):
                 results.append(result)
@@ -65,12 +67,21 @@ def solve_many(
     return results + [unreached] * (len(observations) - len(results))
 
 
-def _shared_plan(model: FactorGraph, memory: MemoryLimit) -> Compiled | None:
-    if not model.compact.is_plain and model.compact.table_entries.sum() > _MOST_SHARED_WORK:
+def _shared_plan(model: FactorGraph, limits: Limits) -> Compiled | None:
+    """Looking for it may take as long as one row."""
+    whole = model.compact
+    if not whole.is_plain:
+        entries = whole.table_entries.sum()
+        if entries > _MOST_SHARED_WORK or not limits.memory.allows(8 * entries):
+            return None
+    flat, offset = centred(whole.written_out)
+    try:
+        plan = kept_plan(flat, _MOST_SHARED_WORK, limits)
+    except StoppedError as error:
+        if error.args[0] == "interrupt":
+            raise KeyboardInterrupt from None
         return None
-    compiled = Compiled(model)
-    fits = compiled.plan.work <= _MOST_SHARED_WORK and memory.allows(compiled.plan.memory(keep=True))
-    return compiled if fits else None
+    return Compiled(model, plan, offset, limits.stop) if plan else None
 
 
 def _from_names(variables: Variables, rows: Any) -> list[dict[int, int]]:

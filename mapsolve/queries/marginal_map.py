@@ -16,10 +16,17 @@ from mapsolve.model.factor import name_list
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.precision import ROUNDING
 from mapsolve.model.result import Result, Status
-from mapsolve.model.variables import Assignment
+from mapsolve.model.variables import Assignment, Variables
 from mapsolve.queries.distribution import Distribution
 from mapsolve.queries.options import ModelSource, as_model, make_limits
-from mapsolve.queries.posterior import ORDERING_COST, SoftEvidence, log_likelihoods, require_memory
+from mapsolve.queries.posterior import (
+    ORDERING_COST,
+    SoftEvidence,
+    greedy_states,
+    log_likelihoods,
+    require_memory,
+    require_planning,
+)
 from mapsolve.queries.solve import solve
 from mapsolve.runtime.supervision import within_limits
 from mapsolve.structure.orders import Plan, best_plan
@@ -41,7 +48,8 @@ def marginal_map(
 ) -> Result:
     """Maximise over `variables` the sum over all others. The result covers `variables` only, in their order.
 
-    A time limit or Ctrl-C ends it early, with the best states so far, their exact value, and a valid bound.
+    A time limit or Ctrl-C ends it early, with the best states so far, their value, and a valid bound. If that is
+    before any sum is done, the value is that of one good assignment with those states: a lower bound on theirs.
     """
     started, limits = time.monotonic(), make_limits(time_limit, 1, memory_limit)
     model = as_model(model)
@@ -52,8 +60,9 @@ def marginal_map(
         states = None if whole.states is None else whole.states[chosen]
         return replace(whole, states=states, variables=model.variables.select(chosen))
     posterior = Distribution(model, evidence, soft_evidence, memory_limit, chosen)
+    require_planning(posterior.model, limits.memory)
     search = MarginalSearch(posterior.model, np.flatnonzero(np.isin(posterior.free, chosen)), limits)
-    method, stopped_by = "ve", None
+    method, stopped_by, names = "ve", None, model.variables.select(chosen)
     try:
         if posterior.offset > -math.inf:
             stages, cost = search.maximised.astype(np.int64), ORDERING_COST * len(search.model.scope_vars)
@@ -69,13 +78,16 @@ def marginal_map(
         stopped_by = error.args[0]
     except KeyboardInterrupt:
         stopped_by = "interrupt"
-    return _result(posterior, search, chosen, method, stopped_by, time.monotonic() - started)
+    if stopped_by and search.best[1] is None:
+        search.settle_for(greedy_states(search.model, limits.stop) if search.start is None else search.start)
+    return _result(posterior, search, chosen, names, method, stopped_by, time.monotonic() - started)
 
 
 def _result(
     posterior: Distribution,
     search: MarginalSearch,
     chosen: list[int],
+    names: Variables,
     method: str,
     stopped_by: str | None,
     seconds: float,
@@ -93,7 +105,7 @@ def _result(
     if not solved:
         upper_bound += ROUNDING * abs(upper_bound)
     figures = float(posterior.restore(value)), upper_bound, seconds, None if solved else stopped_by
-    return Result(Status.of(found is not None, solved), method, *figures, states, posterior.variables.select(chosen))
+    return Result(Status.of(found is not None, solved), method, *figures, states, names)
 
 
 def _search(search: MarginalSearch, constrained: Plan, fits: bool) -> None:
@@ -110,6 +122,8 @@ def _search(search: MarginalSearch, constrained: Plan, fits: bool) -> None:
     start = solve(whole, threads=1, memory_limit=limits.memory.bytes, **until)
     if start.stopped_by == "interrupt":
         raise KeyboardInterrupt
+
+    search.start = start.states
 
     def work() -> None:
         if start.states is not None:

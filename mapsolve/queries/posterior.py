@@ -18,7 +18,8 @@ from mapsolve.model.precision import ALLOWANCE, TOLERANCE
 from mapsolve.model.variables import Assignment, Variables
 from mapsolve.presolve.restriction import condition
 from mapsolve.queries.options import memory_of
-from mapsolve.runtime.supervision import interruptibly
+from mapsolve.runtime.problem import Limits
+from mapsolve.runtime.supervision import interruptibly, within_limits
 from mapsolve.runtime.tracker import recentred
 from mapsolve.structure.barren import barren_factors
 from mapsolve.structure.orders import Plan, best_plan
@@ -29,6 +30,7 @@ SoftEvidence = Mapping[Any, Any]
 T = TypeVar("T")
 
 _MOST_NAMED = 8
+_PLANNED_ANYWAY = 1e7  # Bytes that are worth spending to say what the answer itself would need.
 UNDERFLOW = 750.0  # The exponential of minus this is zero in floating point.
 ORDERING_COST = 2000  # What ordering one variable of a scope costs, in table entries visited.
 
@@ -72,9 +74,41 @@ def centred(model: FlatModel) -> tuple[FlatModel, float]:
     return recentred(model, 1.0)
 
 
-def find_plan(model: FlatModel, stop: Stop, stages: Ints | None = None) -> Plan:
+def planning_bytes(model: FlatModel) -> float:
+    """About the least that finding and pricing an order takes. Greedy orders take more, which is watched."""
+    return 30.0 * len(model.scope_vars) + 16 * model.factor_count + 60 * model.variable_count
+
+
+def require_planning(model: FlatModel, memory: MemoryLimit) -> None:
+    if (needed := planning_bytes(model)) > _PLANNED_ANYWAY:
+        memory.require(needed, "finding an elimination order", "raise the limit")
+
+
+def find_plan(model: FlatModel, stop: Stop, stages: Ints | None = None, memory: MemoryLimit | None = None) -> Plan:
+    memory, cost = memory or MemoryLimit(), ORDERING_COST * len(model.scope_vars)
+    require_planning(model, memory)
+    return interruptibly(lambda: best_plan(model, stages, stop=stop), stop, cost, memory)
+
+
+def kept_plan(model: FlatModel, most_work: float, limits: Limits) -> Plan | None:
+    """A plan within this work whose messages can all be kept, if one is found. Raises `StoppedError` at a limit."""
+    if model.entry_count > most_work or not limits.memory.allows(planning_bytes(model)):
+        return None
     cost = ORDERING_COST * len(model.scope_vars)
-    return interruptibly(lambda: best_plan(model, stages, stop=stop), stop, cost)
+    plan = within_limits(lambda: best_plan(model, most_work=most_work, stop=limits.stop), limits, cost)
+    return (
+        plan
+        if plan.kernel.planned and plan.work <= most_work and limits.memory.allows(plan.memory(keep=True))
+        else None
+    )
+
+
+def greedy_states(model: FlatModel, stop: Stop) -> Ints:
+    """Something to show when time has run out."""
+    from mapsolve.kernels.local.greedy import Greedy
+
+    states: Ints = Greedy(model, stop).choose(1)
+    return states
 
 
 def require_memory(memory: MemoryLimit, plan: Plan, needed: float, advice: str) -> None:
@@ -126,12 +160,12 @@ class Posterior:
 
     def plan(self, price: Callable[[Plan], float], advice: str, stages: Ints | None = None) -> Plan:
         """The best plan, unless its `price` in bytes is above the limit."""
-        plan = find_plan(self.model, self.stop, stages)
+        plan = find_plan(self.model, self.stop, stages, self.memory)
         require_memory(self.memory, plan, price(plan), advice)
         return plan
 
     def run(self, plan: Plan, work: Callable[[], T]) -> T:
-        return interruptibly(work, self.stop, plan.work)
+        return interruptibly(work, self.stop, plan.work, self.memory)
 
     def per_state(self, values: Floats, certain: float, excluded: float) -> Floats:
         """Extend a number per state of the free variables to the states of all."""

@@ -16,13 +16,13 @@ from mapsolve.engines.viability import viable_states
 from mapsolve.model.flat import FlatModel
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.precision import Precision, magnitude_at
-from mapsolve.presolve.restriction import Restriction, fixing
-from mapsolve.queries.posterior import ORDERING_COST
+from mapsolve.presolve.restriction import Restriction, Unchanged, fixing
+from mapsolve.queries.posterior import greedy_states, kept_plan
 from mapsolve.queries.solve import solve
 from mapsolve.runtime.problem import Limits
 from mapsolve.runtime.supervision import within_limits
 from mapsolve.structure.cutset import find_cutset
-from mapsolve.structure.orders import Plan, best_plan
+from mapsolve.structure.orders import Plan
 from mapsolve.support.arrays import Floats, Ints, Mask
 
 # In table entries visited: an elimination that needs no first answer before it, the dearest one that still beats
@@ -61,7 +61,7 @@ class Ranker:
     def run(self) -> None:
         """Raises `StoppedError` when a limit ends it. The caller checks that floating point resolves the values."""
         if not self.eliminate():
-            best, self.bound = self._solve(np.ones(self.model.state_start[-1], bool), root=True)
+            best, self.bound = self._solve(None)
             if best is not None and self.bound > self.cutoff:
                 self._rank_around(best)
                 if not self._shrink() and not self.eliminate(last_resort=True):
@@ -74,11 +74,15 @@ class Ranker:
         most_work = _PROMPT_WORK * (1 + model.variable_count / 10_000)
         if last_resort:
             most_work = max(most_work, _MOST_WORK * min(1.0, self.count / 100))
-        cost = ORDERING_COST * len(model.scope_vars)
-        plan = within_limits(lambda: best_plan(model, most_work=most_work, stop=limits.stop), limits, cost)
-        if affordable := plan.work <= most_work and limits.memory.allows(plan.memory(keep=True)):
-            self._merge(*self._rank(plan))
-        return affordable
+        try:
+            if plan := kept_plan(model, most_work, limits):
+                self._merge(*self._rank(plan))
+        except StoppedError:
+            if not len(self.rows):
+                states = greedy_states(model, limits.stop)
+                self._merge(states[None], np.array([model.score(states)]))
+            raise
+        return plan is not None
 
     def _shrink(self) -> bool:
         """Finish on the states that can still matter, if that rules out enough of them."""
@@ -129,9 +133,9 @@ class Ranker:
         kept = min(self.count, int((values > self.floor).sum()))
         self.rows, self.values = rows[:kept], values[:kept]
 
-    def _solve(self, live: Mask, root: bool = False) -> tuple[Ints | None, float]:
-        """The best assignment of live states, if it matters, and a bound on them all."""
-        restriction, limits = Restriction(self.model, live), self.limits
+    def _solve(self, live: Mask | None) -> tuple[Ints | None, float]:
+        """The best assignment of live states (of all, if None), if it matters, and a bound on them all."""
+        restriction, limits = Unchanged(self.model) if live is None else Restriction(self.model, live), self.limits
         part = FactorGraph.from_flat(restriction.model)
         part.floor, part.objective_sign = self.cutoff, None if self._precision.decimals is None else 1
         seconds = None if limits.deadline == math.inf else max(0.0, limits.deadline - time.monotonic())
@@ -142,7 +146,7 @@ class Ranker:
         if states is not None:
             self._merge(states[None], np.array([result.log_value]))
         if result.stopped_by not in (None, "precision"):
-            self.bound = result.upper_bound if root else self.bound
+            self.bound = result.upper_bound if live is None else self.bound
             raise StoppedError(result.stopped_by)
         return states, result.upper_bound
 

@@ -6,6 +6,8 @@ import copy
 
 import numpy as np
 
+from mapsolve.elimination.buckets import poll
+from mapsolve.kernels.base import Stop
 from mapsolve.kernels.dual.tuples import Lister
 from mapsolve.model.flat import TABLE, FlatModel
 from mapsolve.relaxation.regions import Regions, find_regions
@@ -50,17 +52,18 @@ class Dual:
     variable then takes one step and not a chain of separators, which search depends on.
     """
 
-    def __init__(self, model: FlatModel, *, direct: bool = False) -> None:
+    def __init__(self, model: FlatModel, *, direct: bool = False, stop: Stop | None = None) -> None:
         self.model = model
         if model.weights is not None:
             raise TypeError("a dual takes no weights")
         direct = direct or model.kinds is not None
-        self.regions = regions = find_regions(_scopes_of_tables(model), nested=True, direct=direct)
+        self.regions = regions = find_regions(_scopes_of_tables(model), nested=True, direct=direct, stop=stop)
         node_count = len(regions.separator_start) - 1
         self.direct = direct or node_count == model.variable_count
         self.link_factor, self.link_node = _links(model, regions)
         link_counts = np.bincount(self.link_factor, minlength=model.factor_count)
         self.link_start = starts_of(link_counts)
+        poll(stop)
 
         lister = Lister(model, regions, self.link_start, self.link_node)
         self.layouts, capacities = lister.classify()
@@ -70,11 +73,13 @@ class Dual:
         longest = np.diff(model.table_start).max(initial=1)
         node_sizes, self.numbering = lister.number_states(starts_of(dense_sizes), node_link_counts, longest)
         self.node_start = starts_of(node_sizes)
+        poll(stop)
         self.tuple_start, self.index_start = starts_of(capacities), starts_of(capacities * link_counts)
         self.tuple_value, self.tuple_entry, self.tuple_index, counts = lister.list_tuples(
             self.tuple_start, self.index_start
         )
 
+        poll(stop)
         shifts_before = self.node_start[-1] + starts_of(node_sizes[self.link_node])
         self.shift_start = shifts_before[:-1] + HEADER * (self.link_factor + 1)
         self.block_start = shifts_before[self.link_start] + HEADER * np.arange(model.factor_count + 1)

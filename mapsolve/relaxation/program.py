@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from mapsolve.elimination.buckets import StoppedError
+from mapsolve.elimination.buckets import poll
 from mapsolve.kernels.base import Stop
 from mapsolve.model.decomposition import LINEAR_KINDS, Decomposition
 from mapsolve.model.flat import TABLE, FlatModel
@@ -98,8 +98,9 @@ class Program:
         self.objective: Floats = np.append(model.values[places], -self.side.costs)
         self.peaks: Floats = model.ranges.greatest[model.table_of]
         self.loss: Floats = np.append(self.peaks[self.column_factor] - model.values[places], self.side.costs)
-        self.regions = find_regions(model) if whole else _single_variables(model)
+        self.regions = find_regions(model, stop=stop) if whole else _single_variables(model)
         self._pair_factors()
+        poll(stop)
         self.matrix = self._build_matrix(stop)
         self.rhs: Floats = (np.arange(self.matrix.shape[0]) < model.factor_count).astype(float)
         if len(self.side.rhs):
@@ -121,6 +122,7 @@ class Program:
         scopes = start, regions.separator_vars[slots]
         first, row_start = self.marginals(self.pair_factors[:, 0], *scopes, stop)
         agreement = first - self.marginals(self.pair_factors[:, 1], *scopes, stop)[0]
+        poll(stop)
         # Forbidden entries leave some rows empty, and a pair's last row follows from its others and the sums.
         rows = np.flatnonzero(np.diff(agreement.indptr))
         pairs = np.searchsorted(row_start, rows, side="right") - 1
@@ -174,12 +176,12 @@ class Program:
     ) -> tuple[sparse.csr_array, Ints]:
         """A row for each joint state of each scope, which adds up its factor's columns; and each scope's first row."""
         _, columns = gather_runs(self.column_start, factors)
+        poll(stop)
         entries, lengths, arities = self.column_entry[columns], self.lengths[factors], np.diff(scope_start)
         strides = self._strides(np.repeat(factors, arities), scope_vars)
         rows, counts = np.zeros(len(columns), np.int64), np.ones(len(factors), np.int64)
         for axis in range(arities.max(initial=0)):
-            if stop and stop.raised:
-                raise StoppedError
+            poll(stop)
             slots = np.minimum(scope_start[:-1] + axis, len(scope_vars) - 1)
             sizes = np.where(axis < arities, self.model.sizes[scope_vars[slots]], 1)
             counts *= sizes

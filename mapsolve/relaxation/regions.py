@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mapsolve.elimination.buckets import poll
+from mapsolve.kernels.base import Stop
 from mapsolve.kernels.dual.regions import Overlaps
 from mapsolve.model.flat import FlatModel
 from mapsolve.support.arrays import Ints, starts_of
@@ -25,13 +27,14 @@ class Regions(NamedTuple):
     link_factor: Ints
 
 
-def find_regions(model: FlatModel, *, nested: bool = False, direct: bool = False) -> Regions:
+def find_regions(model: FlatModel, *, nested: bool = False, direct: bool = False, stop: Stop | None = None) -> Regions:
     """The regions of a model without one-state variables. `nested` promises that no factor covers another's pair.
 
     With `direct`, a variable is linked to all of its factors, even where that follows from other links.
     """
-    overlaps = Overlaps(model)
+    overlaps = Overlaps(model, stop)
     listed = overlaps.intersections(3 if nested else 2).tolist()
+    poll(stop)
     distinct: dict[tuple[int, ...], None] = {}
     at = 0
     while at < len(listed):
@@ -42,4 +45,5 @@ def find_regions(model: FlatModel, *, nested: bool = False, direct: bool = False
     start = starts_of(np.concatenate([np.ones(count, np.int64), np.array([len(scope) for scope in scopes], np.int64)]))
     variables = np.concatenate([np.arange(count), np.array([v for scope in scopes for v in scope], np.int64)])
     links = overlaps.link(start, variables, direct)[::-1]
+    poll(stop)
     return Regions(start, variables, links[:, 1].copy(), links[:, 0].copy())

@@ -14,7 +14,9 @@ from typing import TypeVar
 
 from mapsolve.elimination.buckets import StoppedError
 from mapsolve.kernels.base import Stop
+from mapsolve.model.limits import MemoryLimit, format_bytes
 from mapsolve.runtime.problem import Limits
+from mapsolve.support.errors import LimitError
 from mapsolve.support.interrupts import single_interrupt
 
 _POLL_SECONDS = 0.05
@@ -82,14 +84,17 @@ def _wait_for(thread: threading.Thread, done: threading.Event) -> bool:
             interrupted = True
 
 
-def interruptibly(work: Callable[[], T], stop: Stop, cost: float = math.inf) -> T:
+def interruptibly(work: Callable[[], T], stop: Stop, cost: float = math.inf, memory: MemoryLimit | None = None) -> T:
     """The result of work that has no partial answer, so that Ctrl-C raises as usual. `cost` counts table entries."""
     if cost < _BRIEF_WORK:
         return work()
-    results: list[T] = []
-    if reason := supervise(lambda: results.append(work()), stop):
-        raise KeyboardInterrupt if reason == "interrupt" else MemoryError
-    return results[0]
+    memory = memory or MemoryLimit()
+    try:
+        return within_limits(work, Limits(memory=memory, stop=stop))
+    except StoppedError as error:
+        if error.args[0] == "interrupt":
+            raise KeyboardInterrupt from None
+        raise LimitError(f"the work outgrew the memory limit of {format_bytes(memory.bytes)}") from None
 
 
 def within_limits(work: Callable[[], T], limits: Limits, cost: float = math.inf) -> T:
@@ -97,6 +102,14 @@ def within_limits(work: Callable[[], T], limits: Limits, cost: float = math.inf)
     if cost < _BRIEF_WORK:
         return work()
     results: list[T] = []
-    if reason := supervise(lambda: results.append(work()), limits.stop, limits.deadline):
-        raise StoppedError(reason)
+    outgrown, reasons = limits.memory.watch(), []
+
+    def poll() -> None:
+        if outgrown():
+            reasons.append("memory_limit")
+            limits.stop.raised = True
+
+    reason = supervise(lambda: results.append(work()), limits.stop, limits.deadline, poll)
+    if reasons or reason:
+        raise StoppedError(reason or reasons[0])
     return results[0]

@@ -181,6 +181,8 @@ class Tactics:
         """The dual whose shifts were recorded, and whether they had converged."""
         ascent = _AscentOnly(_Goal(self.draft, view))
         converged = _ends_within(ascent.climb(_LEAST_GAIN), _ASCENT_WORK + _ASCENT_PASSES * view.model.entry_count)
+        if view.model.entry_count > _MOST_ENTRIES:  # Else there is time to check the shifts that a stop has left.
+            self.draft.poll()
         self.draft.record(view.dual_shifts(ascent.dual))
         return ascent.dual, converged
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterator
 from functools import cached_property
@@ -113,12 +114,19 @@ def best_plan(
             return plain
     best, most_bits = None, min(_HOPELESS_BITS, math.log2(most_work))
     for tried, order in enumerate(_candidates(model, stages, most_bits, stop), 1):
+        if best and stop and stop.raised:
+            break
         plan = Plan(model, order, stop, 8 * most_work)
         if best is None or plan.work < best.work:
             best = plan
         hopeless = (tried > 2 and best.work > 8 * 2**most_bits) or _SWEEP_WORK * len(model.scope_vars) > most_work
         patience = _SWEEP_WORK if tried == 1 else tried * _ORDERING_WORK
-        if hopeless or tried >= _MOST_ATTEMPTS or best.work <= patience * (len(model.scope_vars) + 1):
+        if (
+            (stop and stop.raised)
+            or hopeless
+            or tried >= _MOST_ATTEMPTS
+            or best.work <= patience * (len(model.scope_vars) + 1)
+        ):
             break
     assert best is not None
     return best
@@ -142,9 +150,5 @@ def _candidates(model: FlatModel, stages: Ints | None, most_bits: float, stop: S
     if stages is not None and model.variable_count > _MANY_VARIABLES:  # Stages break up the sweep.
         yield completed(greedy_order(model, most_bits, stages=stages, seed=None, stop=stop))
     yield completed(greedy_order(model, most_bits, by_fill=False, stages=stages, stop=stop))
-    seed = 0
-    while True:
+    for seed in itertools.count():
         yield completed(greedy_order(model, most_bits, stages=stages, seed=seed, stop=stop))
-        if stop and stop.raised:
-            return
-        seed += 1

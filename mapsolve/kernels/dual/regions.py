@@ -8,7 +8,7 @@ import cython
 from cython import cclass, cfunc, exceptval, final, nogil
 from cython import longlong as i64
 from cython import p_longlong as p_i64
-from cython.cimports.mapsolve.kernels.base import IntList, ScopeKernel, find_root
+from cython.cimports.mapsolve.kernels.base import IntList, ScopeKernel, Stop, find_root
 
 
 @final
@@ -27,8 +27,9 @@ class Overlaps(ScopeKernel):
     seen_for: p_i64
     seen_in: p_i64
 
-    def __init__(self, model: Any) -> None:
-        ScopeKernel.__init__(self, model)
+    def __init__(self, model: Any, stop: Stop | None = None) -> None:
+        """What its methods return after a stop is incomplete."""
+        ScopeKernel.__init__(self, model, stop)
         self.load_uses()
         self.masks, self.touched = self.new_ints(self.factor_count), self.new_ints(self.factor_count)
 
@@ -41,7 +42,7 @@ class Overlaps(ScopeKernel):
         distinct: IntList = IntList()
         with nogil:
             for factor in range(self.factor_count):
-                if self.scope_start[factor + 1] - self.scope_start[factor] >= least_arity:
+                if self.scope_start[factor + 1] - self.scope_start[factor] >= least_arity and not self.stopped():
                     self.collect_masks(factor, distinct)
                     for index in range(distinct.count):
                         self.append_subset(factor, distinct.items[index], found)
@@ -58,6 +59,8 @@ class Overlaps(ScopeKernel):
             for factor in range(self.factor_count):
                 self.first_link[factor] = -1
             for separator in range(count - 1, -1, -1):
+                if self.stopped():
+                    break
                 length = starts[separator + 1] - starts[separator]
                 holder_count = self.find_holders(variables + starts[separator], length)
                 groups = holder_count

@@ -22,6 +22,7 @@ class Copies(ScopeKernel):
     grew from. A slot that has left its list for another of the same variable has that one as its `leader`.
     """
 
+    ranks: object
     rank: p_i64  # Per slot, as are the next four.
     bits: p_double
     next_slot: p_i64
@@ -40,7 +41,8 @@ class Copies(ScopeKernel):
     def __init__(self, model: Any, order: Any, most_bits: float, stop: Stop | None = None) -> None:
         ScopeKernel.__init__(self, model, stop)
         slot_count, factor_count = len(model.scope_vars), self.factor_count
-        self.rank = self.ints(np.argsort(order)[model.scope_vars])
+        self.ranks = np.argsort(order)[model.scope_vars]
+        self.rank = self.ints(self.ranks)
         self.bits, self.most_bits = self.floats(np.log2(model.sizes)[model.scope_vars]), most_bits
         self.next_slot, self.leader = self.new_ints(slot_count), self.ints(np.arange(slot_count))
         self.first_slot, self.length = self.ints(np.full(factor_count, -1)), self.new_ints(factor_count)
@@ -49,7 +51,7 @@ class Copies(ScopeKernel):
         self.groups = self.new_ints(factor_count)
 
     def split(self) -> tuple[Any, Any]:
-        """Each slot's copy, and each copy's step. Call once."""
+        """Each slot's copy, and each copy's step. Call once. If it is stopped, nothing is split."""
         copies = np.empty(len(self.model.scope_vars), np.int64)
         self.copy = self.ints(copies)
         steps: IntList = IntList()
@@ -59,6 +61,9 @@ class Copies(ScopeKernel):
                     self.link(factor, slot)
                 self.file_table(factor)
             for step in range(self.variable_count):
+                if self.stopped():
+                    with cython.gil:
+                        return self.ranks, np.arange(self.variable_count)
                 self.partition(step)
                 for index in range(self.group_count):
                     self.copy[self.unlink(self.groups[index], step)] = steps.count + index

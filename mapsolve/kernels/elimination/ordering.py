@@ -106,10 +106,13 @@ class Greedy(ScopeKernel):
             self.noise[variable] = noise * self.uniform() if noise else 0.005 * variable / self.variable_count
         for factor in range(self.factor_count):
             for slot in range(self.scope_start[factor], self.scope_start[factor + 1]):
+                if self.stopped():
+                    return
                 for other in range(self.scope_start[factor], slot):
                     self.connect(self.scope_vars[slot], self.scope_vars[other])
         for variable in range(self.variable_count):
-            self.rescore(variable)
+            if not self.stopped():
+                self.rescore(variable)
 
     @cfunc
     @nogil
@@ -141,8 +144,7 @@ class Greedy(ScopeKernel):
             self.edges[self.edge_slot(key)] = key
             self.edge_count += 1
             if 4 * self.edge_count > 3 * self.edge_slots - 4:
-                with cython.gil:
-                    self.grow_edges()
+                self.grow_edges()
         else:
             self.edges[key >> 6] |= cython.cast(i64, cython.cast(u64, 1) << (key & 63))
         self.link(first, second)
@@ -150,17 +152,19 @@ class Greedy(ScopeKernel):
         return True
 
     @cfunc
+    @nogil
     @exceptval(check=False)
     def grow_edges(self) -> cython.void:
         old, old_slots = self.edges, self.edge_slots
-        try:
-            self.edges = self.new_ints(4 * old_slots)
-        except MemoryError:
-            self.links.failed = True
-            return
+        with cython.gil:
+            try:
+                self.edges = self.new_ints(4 * old_slots)
+            except MemoryError:
+                self.links.failed = True
+                return
         self.edge_slots *= 4
         for slot in range(old_slots):
-            if old[slot]:
+            if old[slot] and not self.stopped():
                 self.edges[self.edge_slot(old[slot])] = old[slot]
 
     @cfunc

@@ -9,13 +9,16 @@ import numpy as np
 from cython import bint, cclass, cfunc, exceptval, final, inline, nogil
 from cython import longlong as i64
 from cython import p_longlong as p_i64
+from cython.cimports.libc.math import INFINITY
 from cython.cimports.libc.string import memcpy, memset
 from cython.cimports.mapsolve.kernels.base import AHEAD, IntList, Kernel, ScopeKernel, Stop, prefetch
 from cython.cimports.mapsolve.kernels.elimination.planning import POOLED, Axis, Listed
 
 from mapsolve.kernels.base import zeros
 
-MOST_PLANNED = cython.declare(i64, 20_000_000)  # Axes of messages after which a hopeless plan is abandoned.
+MOST_PLANNED = cython.declare(i64, 2_000_000)  # Axes of messages after which a hopeless plan is abandoned.
+LONGEST = cython.declare(cython.double, 1e280)  # Lengths are cut off here, so that sums of them stay finite.
+POLLED = cython.declare(i64, 100_000)  # Axes from which a plan takes long enough to heed the stop flag.
 
 
 @final
@@ -156,7 +159,7 @@ def file_table(tree: BucketTree, table: i64, bucket: i64) -> cython.void:
 @nogil
 @exceptval(check=False)
 def plan_steps(tree: BucketTree, most_work: float) -> bint:
-    """Find and price the messages; False if that was abandoned."""
+    """Find and price the messages; False if that was abandoned. The work of a stopped plan is infinite."""
     live_entries = 0.0
     for step in range(tree.step_count):
         start, table_count, size = tree.axis_count, tree.input_start[step], tree.step_size[step]
@@ -174,7 +177,10 @@ def plan_steps(tree: BucketTree, most_work: float) -> bint:
         else:
             tree.pooled_entries += cython.cast(i64, length)
         hopeless: bint = tree.axis_count - tree.axis_start[tree.factor_count] > MOST_PLANNED and tree.work > 1e18
-        if tree.out_of_memory or hopeless or tree.work > most_work:
+        if tree.axis_count > POLLED and tree.stop.raised:
+            tree.work = INFINITY
+            return False
+        if tree.out_of_memory or hopeless or length == LONGEST or tree.work > most_work:
             return False
     return True
 
@@ -208,7 +214,7 @@ def plan_message(tree: BucketTree, step: i64) -> float:
     tree.axis_start[tree.factor_count + step + 1] = tree.axis_count
     length = 1.0
     for axis in range(start, tree.axis_count):
-        length = min(length * tree.axes[axis].size, 1e280)
+        length = min(length * tree.axes[axis].size, LONGEST)
     return length
 
 
