@@ -24,12 +24,17 @@ _HOMES = {
     "Status": "model.result",
     "batch": "jobs.batches",
     "belief_propagation": "queries.propagation",
+    "conflict": "queries.conflict",
     "cross_check": "queries.check",
     "d_separated": "structure.separation",
     "elimination_cliques": "structure.cliques",
     "elimination_order": "structure.cliques",
     "elimination_trace": "structure.cliques",
+    "explain": "queries.explain",
+    "from_dimod": "model.energies",
+    "from_ising": "model.energies",
     "from_pgmpy": "formats.pgmpy_models",
+    "from_qubo": "model.energies",
     "induced_width": "structure.cliques",
     "info": "queries.info",
     "integer_program": "queries.program",
@@ -65,6 +70,7 @@ _HOMES = {
 }
 _MODULES = ("generate", "plots")
 __all__ = [*_HOMES, *_MODULES]
+_HOMES["DimodSampler"] = "queries.dimod_sampler"  # It needs an extra, so `import *` must leave it out.
 
 if TYPE_CHECKING:
     from mapsolve import generate as generate
@@ -80,6 +86,9 @@ if TYPE_CHECKING:
     from mapsolve.jobs.batches import batch as batch
     from mapsolve.jobs.cluster_solve import solve_on_cluster as solve_on_cluster
     from mapsolve.model.chain import MarkovChain as MarkovChain
+    from mapsolve.model.energies import from_dimod as from_dimod
+    from mapsolve.model.energies import from_ising as from_ising
+    from mapsolve.model.energies import from_qubo as from_qubo
     from mapsolve.model.factor import Factor as Factor
     from mapsolve.model.graph import FactorGraph as FactorGraph
     from mapsolve.model.marginals import Marginals as Marginals
@@ -91,6 +100,9 @@ if TYPE_CHECKING:
     from mapsolve.model.samples import Samples as Samples
     from mapsolve.queries.bounds import log_partition_bounds as log_partition_bounds
     from mapsolve.queries.check import cross_check as cross_check
+    from mapsolve.queries.conflict import conflict as conflict
+    from mapsolve.queries.dimod_sampler import DimodSampler as DimodSampler
+    from mapsolve.queries.explain import explain as explain
     from mapsolve.queries.info import info as info
     from mapsolve.queries.junction import JunctionTree as JunctionTree
     from mapsolve.queries.many import solve_many as solve_many

@@ -17,8 +17,18 @@ from mapsolve.jobs import pools
 NONSENSE = object()
 WRONG = [None, "x", "", "a\0", b"x", -1, 1.5, True, 10**400, np.nan, 1j, [], [None], [[]], [[0], [1, 2]]]
 WRONG += [{}, {"x": "y"}, {0: []}, {0}, np.array(1.5), np.zeros((2, 2)), np.array(["a", "b"])]
-# Modules, records that only we make, and the function that would need a cluster.
-UNTRIED = {"generate", "plots", "Marginals", "Progress", "Result", "Samples", "Status", "solve_on_cluster"}
+# Modules, records that only we make, and functions that would need a cluster or an extra.
+UNTRIED = {
+    "generate",
+    "plots",
+    "Marginals",
+    "Progress",
+    "Result",
+    "Samples",
+    "Status",
+    "solve_on_cluster",
+    "from_dimod",
+}
 FUNCTIONS = [name for name in mapsolve.__all__ if name not in UNTRIED and not name.endswith("Error")]
 MEMBERS = {
     "generate": [*generate.FAMILIES, "segmentation", "denoising"],
@@ -97,6 +107,9 @@ def good_arguments(name):
         "MarkovRandomField.from_networkx": {"graph": field().to_networkx()},
         "IntegerProgram.write": {"path": "program.lp"},
         "batch": {"models": "model.uai", "evidence": "zero"},
+        "explain": {"assignment": [0, 1, 0]},
+        "from_ising": {"h": [1, 2], "J": np.eye(2)},
+        "from_qubo": {"Q": np.eye(2)},
         "cross_check": {"methods": ["ve"]},
         "plots.convergence": {"history": [mapsolve.Progress(0, 1, 2)]},
         "plots.phase_diagram": {"rows": rows, "x": "a", "y": "b"},

@@ -12,11 +12,14 @@ from mapsolve.cli import common
 from mapsolve.cli.progress import solve_progress
 from mapsolve.formats.results import write_map
 from mapsolve.model.result import Result
+from mapsolve.queries.options import make_limits
 from mapsolve.queries.solve import METHODS, solve
 from mapsolve.support.display import text_table
 from mapsolve.support.errors import InputError
 
 _MOST_ON_A_TERMINAL = 200
+# Nobody asked for a conflict, so the search for one gets a few seconds, or a few times what the solve took.
+_LEAST_CONFLICT_SECONDS, _CONFLICT_SOLVES = 3.0, 3
 _EXAMPLES = """\b
 Examples:
   mapsolve solve model.uai --time-limit 20
@@ -34,6 +37,7 @@ Examples:
 @common.memory_limit_option
 @common.seed_option
 @common.output_option
+@click.option("--explain", is_flag=True, help="List the factors that lose most, such as violated clauses.")
 @click.option("--top", type=click.IntRange(1), metavar="M", help="List the M best assignments.")
 @click.option("--distance", type=click.IntRange(1), metavar="D", help="With --top: differ in at least D variables.")
 @click.option("--certificate", type=common.FILE, metavar="FILE", help="Write a proof for `mapsolve verify`.")
@@ -43,6 +47,7 @@ def command(
 ) -> int:
     """Find the most probable assignment of all variables."""
     count, distance, proof_path = options.pop("top"), options.pop("distance"), options.pop("certificate")
+    explaining = options.pop("explain")
     job.check_outputs(output, proof_path)
     if proof_path is not None:
         if count or distance or scheduler or proof_path == "-":
@@ -51,6 +56,7 @@ def command(
     if count or distance:
         from mapsolve.cli.top import list_top
 
+        common.refuse_options("--top", "explain")
         return list_top(job, count, distance, output, time_limit, options | {"scheduler": scheduler})
     with solve_progress() as show:
         options |= {"time_limit": common.time_left(time_limit), "on_progress": show}
@@ -63,8 +69,31 @@ def command(
         job.writing(proof_path, lambda path: _write_proof(result, path)),
         job.writing(output, lambda path: write_map(path, result.to_dict()["states"]), found=found),
     ):
-        job.emit(result.to_dict(), lambda: _describe(result))
+        more, lines = _reasons(job, result, explaining, time_limit, options)
+        job.emit(result.to_dict() | more, lambda: [*_describe(result), *lines])
     return 130 if result.stopped_by == "interrupt" else int(not found)
+
+
+def _reasons(
+    job: common.Job, result: Result, explaining: bool, time_limit: float | None, options: dict[str, Any]
+) -> tuple[dict[str, Any], list[str]]:
+    """What the answer pays for, or which observations clash: as JSON, and as lines."""
+    if explaining and result.states is not None:
+        from mapsolve.queries.explain import explain
+
+        explanation = explain(job.model, result)
+        return {"explanation": explanation.to_dict()}, ["", str(explanation)]
+    if result.status != "infeasible" or not job.evidence:
+        return {}, []
+    from mapsolve.queries.conflict import narrowed
+
+    seconds = max(_LEAST_CONFLICT_SECONDS, _CONFLICT_SOLVES * result.seconds)
+    seconds = seconds if (left := common.time_left(time_limit)) is None else min(seconds, left)
+    clash = narrowed(job.model, job.evidence, make_limits(seconds, options["threads"], options["memory_limit"]))
+    named = {str(name): str(state) for name, state in clash.items()}
+    text = " ".join(map("=".join, named.items())) or "none: the model has no solution, whatever the evidence"
+    text += " (some of these may not be needed)" if clash.stopped_by else ""
+    return {"conflict": named, "conflict_is_minimal": not clash.stopped_by}, [text_table([("conflict", text)])]
 
 
 def _write_proof(result: Result, path: str) -> None:

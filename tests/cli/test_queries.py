@@ -131,3 +131,14 @@ def test_bad_input_gets_one_line(run, line, query, message):
     error = run(line, 2)
     assert message in error
     assert error.count("\n") == 1
+
+
+def test_solve_explains_its_answer_and_names_a_conflict(run):
+    Path("c.wcnf").write_text("h -1 -2 0\n2 1 0\n3 2 0\n1 3 0\n")
+    assert run("solve c.wcnf --explain").endswith("0=0\n1 factor loses 2 in all\n")
+    assert run("solve c.wcnf --explain --json")["explanation"]["losses"][0]["states"] == {"0": "0"}
+    line = "solve c.wcnf --given 0=1 --given 1=1 --given 2=0"
+    assert run(line, 1).endswith("conflict     0=1 1=1\n")
+    answer = run(f"{line} --json", 1)
+    assert (answer["conflict"], answer["conflict_is_minimal"]) == ({"0": "1", "1": "1"}, True)
+    assert "does not go with --top" in run("solve c.wcnf --explain --top 2", 2)

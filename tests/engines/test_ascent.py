@@ -1,14 +1,17 @@
 import itertools
+import tracemalloc
 
 import numpy as np
 import pytest
+from distributions import chain_model
 from oracle import Case, grid_case
 from watched import Watched, tangled_case
 
 from mapsolve.engines.ascent import DualAscent
 from mapsolve.presolve.restriction import Restriction, all_live
 from mapsolve.relaxation.clusters import ClusterSearch, with_clusters
-from mapsolve.runtime.problem import Reduced
+from mapsolve.runtime.problem import Limits, Reduced
+from mapsolve.runtime.tracker import Tracker
 from mapsolve.support.randomness import SeededRandom
 
 
@@ -84,3 +87,13 @@ def test_momentum_beats_plain_sweeps_although_some_moves_are_too_long_to_repeat(
             kernel.sweep(40, momentum, 0.5)
             excess[index] += kernel.bound() + watched.tracker.offset - watched.optimum
     assert 0 <= excess[1] < excess[0]
+
+
+def test_rounding_keeps_no_memory():
+    ascent = DualAscent(Tracker(chain_model(10_000, [[2, 1], [1, 3]]), {}, Limits()))
+    tracemalloc.start()
+    for _ in range(20):
+        ascent.round()
+    kept, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert kept < 8 * 10_000
