@@ -122,7 +122,7 @@ def tree_search(problem):
     return search(Tree(problem, ascent.bound), ascent.dual, ascent.bound, splits=ascent.can_shift_tables)
 
 
-def cliques(problem):
+def packing(problem):
     """On the model before presolve, whose elimination would mix the unary tables into the others."""
     whole, alone = problem.parent, scheduler.Scheduler(problem)
     alone.add(packings.pack_when_possible(alone, whole), whole, 1, 1)
@@ -156,7 +156,7 @@ ENGINES = {
     "flow": (lambda problem: [solve_by_flow(problem)], 1, is_binary_pairwise),
     "expansion": (expand_labels, 12, fits_network),
     "cuts": (cuts, 12, is_small_quadratic),
-    "cliques": (cliques, 30, always),
+    "packing": (packing, 30, always),
     "semidefinite": (semidefinite, 12, is_small_quadratic),
 }
 

@@ -6,10 +6,10 @@ import highspy
 import numpy as np
 
 from mapsolve.engines.highs import quiet_highs
-from mapsolve.kernels.cuts.cliques import Cliques
+from mapsolve.kernels.packing.cliques import Cliques
 from mapsolve.model.precision import ALLOWANCE
 from mapsolve.relaxation.packing import Packing
-from mapsolve.support.arrays import Floats, Ints, gather_runs, starts_of
+from mapsolve.support.arrays import Floats, Ints, gather_runs
 
 _LARGEST_COST = 1e5  # So that HiGHS's tolerances lie far below ours.
 _PIVOT_WORK, _STEP_WORK = 50, 3e7  # Per row, and for all pivots between two looks at the clock.
@@ -18,7 +18,7 @@ _IDLE_SOLVES = 30  # After which a row that bore no weight is dropped, unless it
 
 
 class CliqueProgram:
-    """A share from 0 to 1 per item, and rows that each limit a sum of shares. There must be items."""
+    """A share from 0 to 1 per item, and rows that limit sums of shares. There must be items, and no soft clash."""
 
     def __init__(self, packing: Packing) -> None:
         self.packing, self._cliques = packing, Cliques(packing)
@@ -32,12 +32,9 @@ class CliqueProgram:
         self._highs.changeColsCost(count, np.arange(count), -self._scale * packing.gains)
         self._start, self._items = np.zeros(1, np.int64), np.empty(0, np.int64)
         self._limits, self._idle = np.empty(0), np.empty(0)
-        siblings = starts_of(np.bincount(packing.variables))
-        self._add_rows(*gather_runs(siblings, np.flatnonzero(np.diff(siblings) > 1)))
+        self._add_rows(*packing.siblings[:2])
         self._idle[:] = -np.inf
-        long = np.flatnonzero(np.diff(packing.clash_start) > 2)
-        self._long_start, slots = gather_runs(packing.clash_start, long)
-        self._long_items = packing.clash_items[slots]
+        self._long = packing.clashes.select(packing.clashes.sizes > 2)
 
     def copy(self) -> CliqueProgram:
         """A program for another thread, with the same rows and basis."""
@@ -48,7 +45,7 @@ class CliqueProgram:
         return other
 
     def work_done(self) -> float:
-        work: float = self._work + self._cliques.work + 10 * len(self.packing.clash_items)
+        work: float = self._work + self._cliques.work + 10 * len(self.packing.clashes.items)
         self._work = self._cliques.work = 0
         return work
 
@@ -92,10 +89,9 @@ class CliqueProgram:
         """Add violated cliques and longer clashes, in place of idle rows; say whether there were any."""
         before = len(self._limits)
         self._add_rows(*self._cliques.violated(self.shares, np.flatnonzero(self.shares > _WHOLE)))
-        limits = np.diff(self._long_start) - 1.0
-        broken = np.flatnonzero(np.add.reduceat(self.shares[self._long_items], self._long_start[:-1]) > limits + 0.001)
-        start, slots = gather_runs(self._long_start, broken)
-        self._add_rows(start, self._long_items[slots], limits[broken])
+        long = self._long
+        broken = long.select(np.add.reduceat(self.shares[long.items], long.start[:-1]) > long.limits + 0.001)
+        self._add_rows(broken.start, broken.items, broken.limits.astype(float))
         found = len(self._limits) > before
         if len(idle := np.flatnonzero(self._idle > _IDLE_SOLVES)) > before / 5:
             self._highs.deleteRows(len(idle), idle)

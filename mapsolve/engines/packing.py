@@ -54,7 +54,7 @@ def branch_on_cliques(tree: Tree, root: CliqueProgram) -> Steps:
 
 def _stakes(packing: Packing, shares: Floats) -> Floats:
     """High for an item that is undecided, gains much, and clashes with large shares."""
-    own = shares[packing.clash_items]
-    others = np.repeat(np.add.reduceat(own, packing.clash_start[:-1]), np.diff(packing.clash_start)) - own
+    own = shares[packing.clashes.items]
+    others = np.repeat(np.add.reduceat(own, packing.clashes.start[:-1]), packing.clashes.sizes) - own
     stakes: Floats = np.minimum(shares, 1 - shares) * packing.gains
-    return stakes * (0.1 + np.bincount(packing.clash_items, others, len(shares)))
+    return stakes * (0.1 + np.bincount(packing.clashes.items, others, len(shares)))

@@ -1,78 +1,162 @@
-"""A model whose factors of several variables only forbid, as the choice of a heaviest set of compatible states."""
+"""A model as the choice of a heaviest set of items, where an item is a state and joint factors make items clash."""
 
 from __future__ import annotations
 
+import math
+from typing import NamedTuple
+
 import numpy as np
 
-from mapsolve.model.flat import FlatModel
-from mapsolve.support.arrays import Ints, gather_runs, starts_of
+from mapsolve.model.flat import LINEAR, TABLE, FlatModel
+from mapsolve.model.precision import ALLOWANCE, magnitude_at
+from mapsolve.support.arrays import Floats, Ints, Mask, gather_runs, starts_of
 
 _NONE_LOSS = 4  # In margins: what a variable loses by having no state, where all of its states can clash.
+_SAMPLED_FACTORS, _SAMPLED_ITEMS = 1000, 4000  # They take under a millisecond.
 
 
-def mildest_penalty(model: FlatModel, enough: float) -> float:
-    """How little an entry of a factor of several variables can lie below its table's best; inf if none does.
+class Clashes(NamedTuple):
+    """Taking more than `limits[c]` of the `items` from `start[c]` up to `start[c + 1]` loses `costs[c]`.
 
-    Where that is `enough` or less, the answer may be any penalty as small.
-    """
-    joint = np.flatnonzero(model.arities > 1)
-    spreads = (model.ranges.greatest - model.ranges.least)[model.table_of[joint]]
-    if (least_spread := spreads[spreads > 0].min(initial=np.inf)) <= enough:
-        return float(least_spread)
-    tables = model.select(joint)
-    losses = np.repeat(tables.ranges.greatest, np.diff(tables.table_start)) - tables.values
-    return float(losses[losses > 0].min(initial=np.inf))
-
-
-class Packing:
-    """The assignments that lie less than `margin` below the ceiling, for a margin within the mildest penalty.
-
-    Each variable falls back on its best state that no clash holds. An item is a better state, and a value is `constant`
-    plus the `gains` of the items taken. They may hold one item per variable, and not all those of a clash.
+    A limit is at least 1. A cost is inf, unless it takes all items to pass the limit.
     """
 
-    def __init__(self, model: FlatModel, margin: float) -> None:
-        starts, owner = model.state_start[:-1], np.repeat(np.arange(model.variable_count), model.sizes)
-        single, joint = np.flatnonzero(model.arities == 1), np.flatnonzero(model.arities > 1)
-        _, entries = gather_runs(model.table_start, model.table_of[single])
-        _, states = gather_runs(model.state_start, model.scope_vars[model.scope_start[single]])
-        weights = np.bincount(states, model.values[entries], len(owner))
-        clash_start, clash_states = _clashes(model, joint)
-        safe = np.where(np.bincount(clash_states, minlength=len(owner)), -np.inf, weights)
-        floors = np.maximum(
-            np.maximum.reduceat(safe, starts), np.maximum.reduceat(weights, starts) - _NONE_LOSS * margin
-        )
-        self.fallback: Ints = np.lexsort((-weights, -safe, owner))[starts] - starts
-        tops = model.ranges.greatest[model.table_of[joint]]
-        self.constant = model.constant + float(floors.sum() + tops.sum())
-        self.magnitude = abs(model.constant) + float(np.abs(floors).sum() + np.abs(tops).sum())
+    start: Ints
+    items: Ints
+    limits: Ints
+    costs: Floats
 
-        is_item = weights > floors[owner]
-        items = np.flatnonzero(is_item)
-        self.variables, self.states = owner[items], items - starts[owner[items]]
-        self.gains = weights[items] - floors[self.variables]
-        possible = np.flatnonzero(np.logical_and.reduceat(is_item[clash_states], clash_start[:-1]))
-        self.clash_start, slots = gather_runs(clash_start, possible)
-        self.clash_items: Ints = (is_item.cumsum() - 1)[clash_states[slots]]
+    @property
+    def sizes(self) -> Ints:
+        return np.diff(self.start)
+
+    @property
+    def all_forbid(self) -> bool:
+        return bool((self.costs == np.inf).all())
+
+    def select(self, chosen: Mask) -> Clashes:
+        if chosen.all():
+            return self
+        start, slots = gather_runs(self.start, np.flatnonzero(chosen))
+        return Clashes(start, self.items[slots], self.limits[chosen], self.costs[chosen])
+
+    def extended(self, more: Clashes) -> Clashes:
+        start = np.append(self.start, self.start[-1] + more.start[1:])
+        return Clashes(start, *(np.concatenate(pair) for pair in zip(self[1:], more[1:], strict=True)))
+
+    def among(self, kept: Mask) -> Clashes:
+        """The clashes that these items can still break, with the items numbered anew."""
+        present = kept[self.items]
+        start = starts_of(present.astype(np.int64))[self.start]
+        thinned = self._replace(start=start, items=(kept.cumsum() - 1)[self.items[present]])
+        return thinned.select(thinned.sizes > self.limits)
+
+    def by_item(self, count: int) -> tuple[Ints, Ints]:
+        """`start, clash`: item i is in the clashes `clash[start[i]:start[i + 1]]`."""
+        owners = np.repeat(np.arange(len(self.limits)), self.sizes)
+        return starts_of(np.bincount(self.items, minlength=count)), owners[np.argsort(self.items, kind="stable")]
+
+
+class Packing(NamedTuple):
+    """Each variable falls back on its best state that no clash holds, and an item is a better state.
+
+    A set of items, at most one per variable, is worth `constant` plus their `gains`, less the costs of its `clashes`.
+    If some assignment beats `cutoff`, the best set is an optimal one. `magnitude` scales its rounding errors.
+    """
+
+    variables: Ints
+    states: Ints
+    gains: Floats
+    clashes: Clashes
+    fallback: Ints
+    constant: float
+    magnitude: float
+    cutoff: float
 
     def assignment(self, items: Ints) -> Ints:
         states = self.fallback.copy()
         states[self.variables[items]] = self.states[items]
         return states
 
+    @property
+    def siblings(self) -> Clashes:
+        """The items of each variable that has several."""
+        start = starts_of(np.bincount(self.variables))
+        rows = Clashes(start, np.arange(start[-1]), np.ones(len(start) - 1, np.int64), np.full(len(start) - 1, np.inf))
+        return rows.select(rows.sizes > 1)
 
-def _clashes(model: FlatModel, factors: Ints) -> tuple[Ints, Ints]:
-    """The states, numbered through all variables, of each entry that is not its table's best."""
-    entry_start, entries = gather_runs(model.table_start, model.table_of[factors])
-    owner = np.repeat(np.arange(len(factors)), np.diff(entry_start))
-    penalised = np.flatnonzero(model.values[entries] < model.ranges.greatest[model.table_of[factors]][owner])
-    cells, clashing = penalised - entry_start[owner[penalised]], factors[owner[penalised]]
-    arities = model.arities[clashing]
-    start = starts_of(arities)
-    states = np.empty(start[-1], np.int64)
-    for back in range(1, arities.max(initial=0) + 1):
-        rows = np.flatnonzero(arities >= back)
-        variables = model.scope_vars[model.scope_start[clashing[rows] + 1] - back]
-        cells[rows], digits = np.divmod(cells[rows], model.sizes[variables])
-        states[start[rows + 1] - back] = model.state_start[variables] + digits
-    return start, states
+
+def mildest_penalty(model: FlatModel, enough: float) -> float:
+    """How little a factor of several variables can lie below its best; inf if none can.
+
+    Where that is `enough` or less, the answer may be any penalty as small. Of other kinds only the range is seen.
+    """
+    joint = model.arities > 1
+    spreads = model.per_factor(model.ranges.greatest - model.ranges.least)[joint]
+    if (least := float(spreads[spreads > 0].min(initial=np.inf))) <= enough:
+        return least
+    tables = model.select(np.flatnonzero(joint & (model.factor_kinds == TABLE)))
+    losses = np.repeat(tables.ranges.greatest, np.diff(tables.table_start)) - tables.values
+    lightest = 1 if tables.weights is None else tables.weights.min()
+    return min(least, float(lightest * losses[losses > 0].min(initial=np.inf)))
+
+
+def may_have_safe_states(model: FlatModel) -> bool:
+    """False if the first few factors show that each state of some variable can make a joint factor lose."""
+    from mapsolve.relaxation.nogoods import as_nogoods
+
+    sample = model.select(np.flatnonzero(model.arities > 1)[:_SAMPLED_FACTORS])
+    nogoods = as_nogoods(sample, most_items=_SAMPLED_ITEMS).nogoods
+    safe = _safe(model, model.state_start[nogoods.variables] + nogoods.first)
+    return bool(np.logical_or.reduceat(safe, model.state_start[:-1]).all())
+
+
+def _safe(model: FlatModel, clashing: Ints) -> Mask:
+    safe = np.ones(model.state_start[-1], bool)
+    safe[clashing] = False
+    return safe
+
+
+def as_packing(model: FlatModel, cutoff: float) -> Packing | None:
+    """None unless all factors are nogoods or limits on counts. Without a cutoff, each variable needs a safe state."""
+    from mapsolve.relaxation.nogoods import as_nogoods
+
+    margin = model.ceiling - cutoff + ALLOWANCE * magnitude_at(model, cutoff)
+    constant, unary, nogoods, left_out = as_nogoods(model, margin)
+    if (counts := _count_limits(model, left_out)) is None or constant == -math.inf:
+        return None
+    states = model.state_start[nogoods.variables] + nogoods.first
+    clashes = Clashes(nogoods.start, states, nogoods.lengths - 1, nogoods.costs).extended(counts)
+    starts, owner = model.state_start[:-1], np.repeat(np.arange(model.variable_count), model.sizes)
+    safe_costs = np.where(_safe(model, clashes.items), unary, np.inf)
+    losses = np.minimum(np.minimum.reduceat(safe_costs, starts), _NONE_LOSS * margin)
+    if losses.max() == math.inf:
+        return None
+    items = np.flatnonzero(is_item := unary < losses[owner])
+    variables = owner[items]
+    gains, clashes = losses[variables] - unary[items], clashes.among(is_item)
+    # No best set needs a clash that costs what its least item gains, since dropping that item loses nothing.
+    clashes.costs[clashes.costs >= np.minimum.reduceat(gains[clashes.items], clashes.start[:-1])] = np.inf
+    fallback = np.lexsort((unary, safe_costs, owner))[starts] - starts
+    magnitude = magnitude_at(model, constant) + float(losses.sum())
+    constant -= float(losses.sum())
+    return Packing(variables, items - starts[variables], gains, clashes, fallback, constant, magnitude, cutoff)
+
+
+def _count_limits(model: FlatModel, factors: Ints) -> Clashes | None:
+    """If each of these factors only forbids more than so many of some states, their clashes among all states."""
+    if (model.factor_kinds[factors] != LINEAR).any():
+        return None
+    from mapsolve.model.kinds.linear import Linear
+
+    rows, limits = [], []
+    for factor in factors.tolist():
+        scope = model.scope(factor)
+        weights, low, high, rate, _ = Linear.of(model.entries(factor), model.sizes[scope])
+        unit = weights.max()
+        if low > 0 or rate < math.inf or not 0 < unit <= high < math.inf or (weights % unit).any():
+            return None
+        rows.append(gather_runs(model.state_start, scope)[1][weights > 0])
+        limits.append(high // unit)
+    start = starts_of(np.array([len(row) for row in rows], np.int64))
+    return Clashes(start, np.concatenate([start[:0], *rows]), np.array(limits, np.int64), np.full(len(rows), np.inf))

@@ -1,46 +1,128 @@
 """Starting the engines for packings: models that choose among states which exclude each other."""
 
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
 import numpy as np
 
-from mapsolve.relaxation.packing import Packing, mildest_penalty
+from mapsolve.model.flat import LINEAR, NOGOOD, SPARSE, TABLE, FlatModel
+from mapsolve.relaxation.packing import Packing, as_packing, may_have_safe_states, mildest_penalty
 from mapsolve.runtime.problem import Pause, Problem, Steps
 from mapsolve.strategy.scheduler import Scheduler
 
-_MOST_CLASHING = 0.3  # The share of pairs of items. Beyond it so few fit together that a plain search ends sooner.
-_MOST_PACKED, _BYTES_PER_PACKED = 6e6, 100  # Entries times the widest scope, which bounds the states in clashes.
+if TYPE_CHECKING:
+    from mapsolve.engines.packing_search import PackingSearch
+
+_MOST_PACKED, _BYTES_PER_PACKED = 6e6, 100  # States in clashes, at the most that the factors' sizes allow.
+_MOST_SEARCHED, _BYTES_PER_PAIR = 4000, 4  # Items, for a matrix of all pairs.
+# Shares of all pairs of items. With fewer rivals colours bound nothing, and with more a search ends before an LP does.
+_LEAST_RIVALS, _MOST_RIVALS = 0.005, 0.3
+_PARTS_PER_THREAD = 4  # So that threads end together.
+
+# The search runs alone for up to a tenth of a second, which often spares loading the other engines.
+_LEAST_TRIAL, _MOST_TRIAL = 1e7, 1e8
+# Projected work up to which the search gets its full share. Projections run high, so the share falls slowly beyond.
+_SHORT_SEARCH, _FULL_SHARE, _LEAST_SHARE, _SHARE_POWER = 2e10, 20.0, 0.02, 1 / 3
+_TABU_SHARE = 4  # Its moves are many times as fast as those of the general heuristics, which have 1 each.
 
 
 def pack_when_possible(scheduler: Scheduler, problem: Problem) -> Steps:
-    """Start on cliques once the best assignment shows that no factor of several variables can afford a penalty."""
+    """At once if each variable has a state that clashes with nothing. Otherwise once the best assignment shows that
+    no factor of several variables can afford a penalty. Any model may be given."""
     model = problem.model
-    size = model.entry_count * model.counts.largest_arity
+    size = _packed_size(model)
     if size > _MOST_PACKED or not problem.limits.memory.allows(_BYTES_PER_PACKED * size):
         return
+    if early := may_have_safe_states(model) and as_packing(model, problem.cutoff):
+        _add_cliques(scheduler, problem, early)
+        yield _search(scheduler, problem, early)
+        if early.clashes.all_forbid:
+            return
     yield Pause(3e6)
     penalty = mildest_penalty(model, model.ceiling - problem.bound)
     for wait in 1e6 * 1.5 ** np.arange(40):
         if model.ceiling - problem.bound >= penalty:
             return
-        if (margin := model.ceiling - (cutoff := problem.cutoff)) < penalty:
-            break
+        if model.ceiling - problem.cutoff < penalty:
+            if packing := as_packing(model, problem.cutoff):
+                _add_cliques(scheduler, problem, packing)
+                yield 0 if early else _search(scheduler, problem, packing)
+            return
         yield Pause(wait)
-    else:
-        return
-    packing = Packing(model, margin)
-    if len(packing.clash_items) < _MOST_CLASHING * len(packing.gains) ** 2:
-        scheduler.add(_pack(scheduler, problem, packing, cutoff), problem, 2.5, 0.3)
 
 
-def _pack(scheduler: Scheduler, problem: Problem, packing: Packing, cutoff: float) -> Steps:
+def _packed_size(model: FlatModel) -> float:
+    if not set(model.kind_codes) <= {NOGOOD, SPARSE, LINEAR}:
+        return math.inf
+    lengths = np.diff(model.table_start)[model.table_of]
+    return float(np.where(model.factor_kinds == TABLE, model.arities, 1) @ lengths)
+
+
+def _rival_share(packing: Packing) -> float:
+    """About the share of all pairs of items that exclude each other. A pair may be counted twice."""
+    clashes = packing.clashes
+    sizes = np.append(clashes.sizes[(clashes.limits == 1) & (clashes.costs == np.inf)], packing.siblings.sizes)
+    return float(sizes @ (sizes - 1)) / max(1, len(packing.gains)) ** 2
+
+
+def _search(scheduler: Scheduler, problem: Problem, packing: Packing) -> float:
+    """The work of a trial of tabu search and search on bit sets, which then go on beside the other engines."""
+    count, limits = len(packing.gains), problem.limits
+    if count > _MOST_SEARCHED or _rival_share(packing) < _LEAST_RIVALS or not limits.tuning.allows("bit sets"):
+        return 0
+    part_count = 1 if scheduler.threads == 1 else _PARTS_PER_THREAD * scheduler.threads
+    if not limits.memory.allows((_BYTES_PER_PAIR + part_count / 2) * count**2):
+        return 0
+    from mapsolve.engines.packing_search import PackingSearch, push_items
+    from mapsolve.relaxation.rivals import RivalGraph, degeneracy_order, rival_matrix
+
+    rivals = rival_matrix(packing)
+    graph = RivalGraph(packing, rivals, degeneracy_order(rivals, packing.gains))
+    search, work = PackingSearch(problem, graph, part_count), 10.0 * count**2
+    if not len(graph.clashes.limits) and limits.tuning.allows("packing tabu"):
+        work += next(tabu := push_items(problem, graph, limits.seed), 0)
+        scheduler.add(tabu, problem, _TABU_SHARE, _TABU_SHARE / 8, engine="packing tabu", heuristic=True)
+    for _ in search.steps():
+        if search.work > (_MOST_TRIAL if search.projected_work < _SHORT_SEARCH else _LEAST_TRIAL):
+            break
+    # It finds assignments as well, so it competes for the heuristics' time too.
+    for heuristic in [False] * scheduler.threads + [True]:
+        _add_paced(scheduler, search, heuristic)
+    return work + search.work
+
+
+def _add_paced(scheduler: Scheduler, search: PackingSearch, heuristic: bool) -> None:
+    """Its bound says little until the search ends, so the share follows the size of the tree."""
+
+    def share() -> float:
+        excess = max(1.0, search.projected_work / _SHORT_SEARCH)
+        return max(_LEAST_SHARE, _FULL_SHARE / math.pow(excess, _SHARE_POWER))
+
+    def steps() -> Steps:
+        for work in search.steps():
+            task.share = task.least_share = share()
+            yield work
+
+    task = scheduler.add(steps(), search.problem, share(), share(), engine="bit sets", heuristic=heuristic)
+
+
+def _add_cliques(scheduler: Scheduler, problem: Problem, packing: Packing) -> None:
+    if packing.clashes.all_forbid and len(packing.clashes.items) < _MOST_RIVALS * len(packing.gains) ** 2:
+        scheduler.add(_cut_cliques(scheduler, problem, packing), problem, 2.5, 0.3, 3e6, engine="cliques")
+
+
+def _cut_cliques(scheduler: Scheduler, problem: Problem, packing: Packing) -> Steps:
     """The tree's share follows how much the cliques close, as each of its nodes costs what a hundred others do."""
     from mapsolve.engines.clique_program import CliqueProgram
     from mapsolve.engines.packing import add_cliques, branch_on_cliques
     from mapsolve.engines.tree import Tree
 
     root, tree, before = CliqueProgram(packing), Tree(problem, problem.bound), problem.bound
-    tree.close(cutoff)
+    tree.close(packing.cutoff)
     yield from add_cliques(tree, root)
     if (margin := problem.margin) > 0:
         share = min(8, 0.6 * (1 + (before - problem.bound) / margin))
         for _ in range(scheduler.threads):
-            scheduler.add(branch_on_cliques(tree, root), problem, share, share / 6)
+            scheduler.add(branch_on_cliques(tree, root), problem, share, share / 6, engine="cliques")

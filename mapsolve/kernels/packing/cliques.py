@@ -32,19 +32,15 @@ class Cliques(Kernel):
     marks: p_i64
     mark: i64
     work = cython.declare(cython.double, visibility="public")
-    clash_sizes: Any
+    limits: Any
 
     def __init__(self, packing: Any) -> None:
         Kernel.__init__(self)
-        items, self.item_count = packing.clash_items, len(packing.gains)
-        self.clash_sizes, order = np.diff(packing.clash_start), np.argsort(items, kind="stable")
-        clashes = np.repeat(np.arange(len(self.clash_sizes)), self.clash_sizes)[order]
-        rivals = items[packing.clash_start[clashes]] + items[packing.clash_start[clashes] + 1] - items[order]
-        self.slot_start = self.ints(np.searchsorted(items[order], np.arange(self.item_count + 1)))
-        self.slot_clash, self.rival = (
-            self.ints(clashes),
-            self.ints(np.where(self.clash_sizes[clashes] == 2, rivals, -1)),
-        )
+        clashes, self.item_count, self.limits = packing.clashes, len(packing.gains), packing.clashes.limits
+        slot_start, slot_clash = clashes.by_item(self.item_count)
+        firsts, own = clashes.start[slot_clash], np.repeat(np.arange(self.item_count), np.diff(slot_start))
+        rivals = np.where(clashes.sizes[slot_clash] == 2, clashes.items[firsts] + clashes.items[firsts + 1] - own, -1)
+        self.slot_start, self.slot_clash, self.rival = self.ints(slot_start), self.ints(slot_clash), self.ints(rivals)
         self.variables = self.ints(packing.variables)
         self.sibling_start = self.ints(np.searchsorted(packing.variables, np.arange(len(packing.fallback) + 1)))
         self.candidates, self.marks = self.new_ints(self.item_count), self.new_ints(self.item_count)
@@ -69,9 +65,9 @@ class Cliques(Kernel):
         return starts.to_array(), members.to_array()
 
     def round(self, order_array: Any) -> Any:
-        """Take the items in this order, each unless it completes a clash or its variable has one."""
+        """Take the items in this order, each unless it breaks a clash or its variable has one."""
         held: Kernel = Kernel()
-        order, room = held.ints(order_array), held.ints(self.clash_sizes - 1)
+        order, room = held.ints(order_array), held.ints(self.limits.copy())
         done: p_uchar = held.new_flags(self.variables[self.item_count - 1] + 1)
         taken: IntList = IntList()
         with nogil:

@@ -1,0 +1,1 @@
+"""Choosing a heaviest set of items that do not clash."""
