@@ -8,6 +8,7 @@ from collections.abc import Generator
 from mapsolve.engines.ascent import DualAscent
 from mapsolve.engines.search import search
 from mapsolve.engines.tree import Tree
+from mapsolve.model.flat import ALL_DIFFERENT, LINEAR, NOGOOD
 from mapsolve.presolve.restriction import Unchanged
 from mapsolve.relaxation.clusters import ClusterSearch, with_clusters
 from mapsolve.runtime.problem import Pause, Problem, Reduced, Steps
@@ -30,6 +31,7 @@ _SEARCHABLE = 500  # Variables.
 # Every round's model stays in memory, and reports to the one before it.
 _MOST_ROUNDS, _BYTES_PER_ENTRY = 50, 50
 _MOST_EMPTY_ROUNDS = 4
+_HEAD_START = 3e6  # Work in which ascent and search prove the easiest models.
 
 
 class Refinement:
@@ -49,6 +51,8 @@ class Refinement:
         self._searches: list[Task] = []
         self._cores: list[Task] = []
         self._searched: DualAscent | None = None
+        if not rounds:
+            _add_specialists(scheduler, problem)
         scheduler.add(self._refine(problem), problem, 2, 2.1 - 0.9 * _search_share(problem), engine="ascent")
 
     def _refine(self, problem: Problem) -> Steps:
@@ -137,6 +141,22 @@ class Refinement:
         self._empty_rounds = 0 if clusters else self._empty_rounds + 1
         yield work
         return simplified(Reduced(shifted, Unchanged(with_clusters(model, clusters))))
+
+
+def _add_specialists(scheduler: Scheduler, problem: Problem) -> None:
+    """Relaxations that see more than the dual does, or get there sooner, where the model has their form."""
+    if problem.model.kind_codes == [ALL_DIFFERENT]:
+        from mapsolve.strategy.assignments import add_assignment_engines
+
+        scheduler.add(add_assignment_engines(scheduler, problem), problem, 4, 4, _HEAD_START, engine="assignment")
+    elif {NOGOOD, LINEAR} >= set(problem.model.kind_codes) != set():
+        scheduler.add(_cover(scheduler, problem), problem, 100, 20, engine="covering")
+
+
+def _cover(scheduler: Scheduler, problem: Problem) -> Steps:
+    from mapsolve.strategy.coverings import add_covering_engine
+
+    yield from add_covering_engine(scheduler, problem)
 
 
 def _search_share(problem: Problem) -> float:

@@ -95,3 +95,13 @@ def test_cuts_close_a_frustrated_grid_that_ascent_leaves_open():
     assert watched.run(DualAscent(watched.problem).climb()).gap > 1
     root = CutRounds(CutProgram(spin_form(watched.problem.model)))
     assert watched.run(cut_root(watched.problem, root), 40).status == "optimal"
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_search_halves_ordered_states(seed):
+    rng, gaps = np.random.default_rng(seed), np.abs(np.subtract.outer(range(14), range(14)))
+    factors = [([variable], rng.normal(size=14)) for variable in range(5)]
+    for scope in zip(*np.triu_indices(5, 1), strict=True):
+        factors.append((list(scope), -rng.uniform(0.5, 2) * (rng.integers(3, 9) - gaps).clip(0)))
+    watched = Watched(Case([14] * 5, factors))
+    watched.assert_proves(searching(watched))

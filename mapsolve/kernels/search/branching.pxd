@@ -5,6 +5,7 @@ cdef class Branching(Trail):
     cdef long long focus_start
     cdef long long focus_end
     cdef long long *guess
+    cdef unsigned char *ordered
     cdef double *usual
     cdef double *trials
     cdef double *gained

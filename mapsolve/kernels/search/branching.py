@@ -6,17 +6,21 @@ from typing import Any
 
 import cython
 import numpy as np
-from cython import cclass, cfunc, exceptval, nogil
+from cython import bint, cclass, cfunc, exceptval, nogil
 from cython import longlong as i64
-from cython.cimports.libc.math import INFINITY
+from cython.cimports.libc.math import INFINITY, fabs
 from cython.cimports.libc.string import memcpy
 from cython.cimports.mapsolve.kernels.base import Stop
 from cython.cimports.mapsolve.kernels.dual.layout import (
+    PAIR,
     TENSION,
 )
 from cython.cimports.mapsolve.kernels.search.trail import Trail
 
 REMEMBERED = cython.declare(cython.double, 30)  # Branches that make up the usual gain at a depth.
+MOST_UNHALVED = cython.declare(i64, 6)  # Live states of an ordered variable, up to which they are tried one by one.
+ALIKE = cython.declare(cython.double, 0.5)  # How unlike neighbouring states may be, relative to distant ones.
+SAMPLED_COLUMNS = cython.declare(i64, 4)
 SPLIT_PAUSE = cython.declare(cython.double, 10)  # After looking for parts in vain, as a multiple of that work.
 
 
@@ -38,6 +42,9 @@ class Branching(Trail):
         self.guess, self.open_at, self.reached = self.new_ints(count), self.new_ints(count), self.new_ints(count)
         self.usual, self.trials = self.new_floats(2 * levels), self.new_floats(2 * levels)
         self.gained, self.expected = self.floats(dual.experience[0]), self.floats(dual.experience[1])
+        self.ordered = self.new_flags(count)
+        for variable in range(count):
+            self.ordered[variable] = self.sizes[variable] > MOST_UNHALVED and is_ordered(self, variable)
 
     @cfunc
     @nogil
@@ -68,7 +75,7 @@ class Branching(Trail):
                 score = rate(self, variable) / (live * (0.1 - runner_up / scale))
                 if score > best_score:
                     choice, best_score = self.node_start[variable] + top, score
-        return choice
+        return halved(self, choice) if choice >= 0 and self.ordered[self.variable_of[choice]] else choice
 
     @cfunc
     @nogil
@@ -78,7 +85,7 @@ class Branching(Trail):
         level: i64 = 2 * depth + refused
         self.trials[level] = min(self.trials[level] + 1, REMEMBERED)
         self.usual[level] += (gain - self.usual[level]) / self.trials[level]
-        side: i64 = 2 * self.variable_of[~decision if refused else decision] + refused
+        side: i64 = 2 * self.variable_of[(~decision if refused else decision) % self.state_count] + refused
         self.gained[side] += gain
         self.expected[side] += self.usual[level]
 
@@ -146,3 +153,51 @@ def reach(self: Branching, source: i64) -> i64:
                         size += 1
     self.open_count -= size
     return size
+
+
+@cfunc
+@nogil
+@exceptval(check=False)
+def halved(self: Branching, best: i64) -> i64:
+    """The decision for the half of the variable's live states that has its best one, unless they are few."""
+    variable = self.variable_of[best]
+    live: i64 = 0
+    for state in range(self.node_start[variable], self.node_start[variable + 1]):
+        live += self.state[state] > -INFINITY
+    if live <= MOST_UNHALVED:
+        return best
+    middle, passed = self.node_start[variable] - 1, cython.declare(i64, 0)
+    while passed < live // 2:
+        middle += 1
+        passed += self.state[middle] > -INFINITY
+    return self.state_count + middle if best <= middle else 2 * self.state_count + middle + 1
+
+
+@cfunc
+@nogil
+@exceptval(check=False)
+def is_ordered(self: Branching, variable: i64) -> bint:
+    """Whether its pair tables treat neighbouring states much alike, so that half of its states tell nearly as much
+    as one. Differences of differences leave out what belongs to one variable alone."""
+    size, near, far = self.sizes[variable], 0.0, 0.0
+    for use in range(self.use_start[variable], self.use_start[variable + 1]):
+        factor, down = self.use_factor[use], self.use_stride[use]
+        if self.layouts[factor] == PAIR:
+            table = self.values + self.table_start[self.table_of[factor]]
+            columns = (self.table_start[self.table_of[factor] + 1] - self.table_start[self.table_of[factor]]) // size
+            across: i64 = 1 if down > 1 else size
+            for _ in range(SAMPLED_COLUMNS):
+                first, second = table + self.below(columns) * across, table + self.below(columns) * across
+                for state in range(size - 1):
+                    own, other = state * down, self.below(size) * down
+                    near += unlike(first[own] - second[own], first[own + down] - second[own + down])
+                    far += unlike(first[own] - second[own], first[other] - second[other])
+    return near < ALIKE * far
+
+
+@cfunc
+@nogil
+@exceptval(check=False)
+def unlike(first: float, second: float) -> float:
+    """0 where an entry is forbidden."""
+    return fabs(first - second) if fabs(first - second) < INFINITY else 0

@@ -7,6 +7,7 @@ cdef class Trail(Redistribution):
     cdef IntList trail
     cdef long long *saved_at
     cdef long long epoch
+    cdef long long state_count
     cdef long long *variable_of
     cdef long long *node_factors
     cdef long long *queue

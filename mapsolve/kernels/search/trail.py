@@ -30,9 +30,10 @@ ONLY_DEATHS = cython.declare(cython.double, 1e300)  # A threshold that no other 
 class Trail(Redistribution):
     """Values are measured as falls below the bound that the dual gave at the start, which keeps rounding small.
 
-    A decision is a state's index in `state` to take it, or that index's complement (~) to refuse it. A factor without
-    tension sleeps. Invariant: no assignment that fits the decisions and falls less than `limit` uses anything dead,
-    and each falls at least `fall`.
+    A decision is a state's index in `state` to take it, or that index's complement (~) to refuse it. Adding
+    `state_count` makes it stand for that state and all before it; adding it twice, for that and all after it.
+    A factor without tension sleeps. Invariant: no assignment that fits the decisions and falls less than `limit` uses
+    anything dead, and each falls at least `fall`.
     """
 
     def __init__(self, dual: Any, stop: Stop | None = None) -> None:
@@ -41,6 +42,7 @@ class Trail(Redistribution):
         self.variable_of = self.ints(np.repeat(np.arange(self.variable_count), dual.model.sizes))
         self.node_factors = self.ints(dual.link_factor[dual.node_links])
         self.head = self.tail = self.clock = 0
+        self.state_count = self.node_start[self.variable_count]
         self.queue, self.queued = self.new_ints(self.node_count + 1), self.new_flags(self.node_count)
         self.changed_at, self.died_at = self.new_ints(self.node_count), self.new_ints(self.node_count)
         self.updated_at = self.new_ints(self.factor_count)
@@ -68,11 +70,13 @@ class Trail(Redistribution):
     @exceptval(check=False)
     def decide(self, decision: i64) -> cython.void:
         chosen: i64 = decision if decision >= 0 else ~decision
+        form, chosen = chosen // self.state_count, chosen % self.state_count
         variable = self.variable_of[chosen]
+        first, last = 0 if form == 1 else chosen, self.state_count if form == 2 else chosen
         self.epoch += 1
         save(self, variable, self.node_start[variable], self.node_start[variable + 1])
         for state in range(self.node_start[variable], self.node_start[variable + 1]):
-            if (state == chosen) != (decision >= 0):
+            if (first <= state <= last) != (decision >= 0):
                 self.state[state] = -INFINITY
         self.fall -= self.normalise(variable)
         self.clock += 1

@@ -1,0 +1,1 @@
+"""Quadratic assignment: bounds by assignment problems, and tabu search with swaps."""

@@ -1,0 +1,1 @@
+"""Covering and location problems: a Lagrangian bound, and assignments from its solutions."""
