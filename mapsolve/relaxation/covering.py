@@ -26,7 +26,8 @@ def as_covering(model: FlatModel, margin: float, stop: Stop) -> Covering | None:
 def _client_variables(model: FlatModel, nogoods: Nogoods, in_rows: Ints) -> Mask:
     """Those with several states, each of which clashes with one state of another kind of variable at most."""
     states = model.state_start[nogoods.variables] + nogoods.first
-    clients = np.maximum.reduceat(np.bincount(states, minlength=model.state_start[-1]), model.state_start[:-1]) == 1
+    clashes = np.bincount(states, minlength=model.state_start[-1])
+    clients: Mask = np.maximum.reduceat(clashes, model.state_start[:-1]) == 1
     clients &= model.sizes > 2
     clients[in_rows] = clients[nogoods.variables[np.repeat(nogoods.lengths > 2, nogoods.lengths)]] = False
     ends = nogoods.variables[nogoods.start[:-1, None] + np.arange(2)]

@@ -5,7 +5,7 @@ import numpy as np
 from mapsolve.model.flat import TABLE, FlatModel
 from mapsolve.presolve.roof import is_binary_pairwise
 from mapsolve.runtime.lattice import in_whole_steps
-from mapsolve.runtime.problem import Problem, Steps
+from mapsolve.runtime.problem import Problem
 from mapsolve.strategy.scheduler import Scheduler
 from mapsolve.strategy.shrinking import (
     eliminate_if_cheap,
@@ -103,12 +103,13 @@ def _head_start(model: FlatModel) -> float:
 
 
 def _add_general_engines(scheduler: Scheduler, problem: Problem) -> None:
+    from mapsolve.strategy.heuristics import start_heuristics
     from mapsolve.strategy.refinement import Refinement
 
     Refinement(scheduler, with_implied_factors(problem))
     scheduler.add(eliminate_when_due(problem), problem, 1, 1, engine="elimination")
     scheduler.add(
-        _start_heuristics(scheduler, problem),
+        start_heuristics(scheduler, problem),
         problem,
         1,
         1,
@@ -116,16 +117,3 @@ def _add_general_engines(scheduler: Scheduler, problem: Problem) -> None:
         engine="annealing",
         heuristic=True,
     )
-
-
-def _start_heuristics(scheduler: Scheduler, problem: Problem) -> Steps:
-    from mapsolve.engines.local_search import LocalSearch
-    from mapsolve.engines.neighbourhoods import search_neighbourhoods
-
-    seed, local = problem.limits.seed, LocalSearch(problem)
-    heuristics = {"annealing": local.anneal(seed), "responses": local.respond(seed), "weighting": local.weigh(seed)}
-    if problem.model.is_plain:
-        heuristics["neighbourhoods"] = search_neighbourhoods(problem, seed)
-    for engine, steps in heuristics.items():
-        scheduler.add(steps, problem, 1, 0.1, engine=engine, heuristic=True)
-    yield from ()
