@@ -9,6 +9,7 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
+from global_functions import Problem
 from network_files import FILES
 from oracle import complete_case
 from proofs import hobble
@@ -23,6 +24,7 @@ CASES = int(os.environ.get("MAPSOLVE_FUZZ_CASES", "300"))
 UAI = b"MARKOV\n3\n2 3 1\n4\n1 0\n2 1 0\n2 2 1\n0\n"
 UAI += b"2\n0.25 1e-400\n6\n1 1 1 1 2.5E3 0\n3\n.5 5. 0.123456789012345678\n1 7\n"
 WIDE = b"14 " + b" ".join(b"%d" % variable for variable in range(14)) + b" 3 2\n" + b"0 1 " * 7 + b"9\n" + b"1 " * 15
+GLOBALS = [("sgcc var", "wcsp"), ("sregular edit", "wcsp"), ("wregular", "cfn"), ("wsamegcc quad", "cfn")]
 SAMPLES = {
     "uai": UAI,
     "uai.gz": gzip.compress(UAI, mtime=0),
@@ -34,6 +36,9 @@ SAMPLES = {
 "h": {"scope": ["a b", "y"], "defaultcost": 2, "costs": ["p", 0, -3, 1, 2, "inf"]}}}""",
     "wcnf": b"c comment\np wcnf 9 4 99\n99 1 -2 0\n3 2 2 0\n1 0\n5 1 2 3 4 5 6 7 8 -9 0\n",
     "2022.wcnf": b"h 1 -2 0\n3 2 -2 0\n5 1 2 3 4 5 6 7 8 -9 0\n",
+    "opb": b"* #variable= 3 #constraint= 2\nmin: +2 x1 -3 x2 ~x3 ;\n+1 x1 +2 ~x2 +1 x3 >= 2 ;\n+1 x1 x2 -1 x3 = 0 ;",
+    "wbo": b"soft: 6 ;\n[2] +1 x1 +1 x2 >= 1 ;\n[3] +2 x1 +1 ~x2 +1 x3 = 2 ;\n[1] +1 x1 x3 >= 1 ;\n-1 x3 >= 0 ;",
+    **{f"{form}.{suffix}": getattr(Problem.random(form, 1), suffix)().encode() for form, suffix in GLOBALS},
     **{suffix: text.encode() for suffix, text in FILES.items()},
     "evid": b"1\n2 0 1 1 2\n",
     "csv": b'id,0,"1"\na,1,\n"b,c",,2.0\n',

@@ -11,6 +11,7 @@ import numpy as np
 
 from mapsolve.certificate.claims import Judge
 from mapsolve.certificate.layout import Layout, ProofError, demand, demand_indices
+from mapsolve.certificate.old_layout import old_layout
 from mapsolve.certificate.search import MiniBuckets
 from mapsolve.certificate.semidefinite import semidefinite_bound
 from mapsolve.certificate.tables import Tables, sum_above
@@ -21,6 +22,8 @@ from mapsolve.model.graph import FactorGraph
 from mapsolve.model.limits import MemoryLimit
 from mapsolve.model.result import Status, finite_or_none
 from mapsolve.support.arrays import Floats, Ints, gather_runs
+
+_FIRST_WITH_KINDS = 3  # A version.
 
 
 class Verdict(NamedTuple):
@@ -147,6 +150,8 @@ def _selected_entries(whole: Tables, observed: Mapping[int, int], states: Ints) 
 
 def check(model: FactorGraph, observed: Mapping[int, int], certificate: Certificate, memory: MemoryLimit) -> Verdict:
     """Judge a certificate whose claims are floats, and whose arrays are flat, of 64-bit numbers, and ours alone."""
+    if certificate.version < _FIRST_WITH_KINDS:
+        model = old_layout(model, memory) or model
     if (flat := model.compact).kinds is not None:
         decomposition, states = Decomposition(flat, memory), certificate.states
         if states is not None and states.shape == flat.sizes.shape and ((states >= 0) & (states < flat.sizes)).all():

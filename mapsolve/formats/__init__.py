@@ -8,11 +8,9 @@ from mapsolve.model.graph import FactorGraph
 from mapsolve.support.errors import InputError
 
 WRITABLE = ("uai", "lg", "wcsp", "cfn", "bif", "xdsl")
-READABLE = (*WRITABLE, "wcnf", "cnf", "net", "hugin", "xmlbif", "bifxml", "xml")
+READABLE = (*WRITABLE, "wcnf", "cnf", "opb", "wbo", "net", "hugin", "xmlbif", "bifxml", "xml")
 # Files of other solvers, which would otherwise be tried as UAI.
 _UNSUPPORTED = {
-    "opb": "pseudo-Boolean",
-    "wbo": "weighted pseudo-Boolean",
     "qpbo": "quadratic pseudo-Boolean",
     "pre": "pedigree",
     "bep": "satellite scheduling",
@@ -63,6 +61,10 @@ def read(path: PathLike, format: str | None = None) -> FactorGraph:
             from mapsolve.formats.wcnf import read_wcnf
 
             return read_wcnf(path, cnf=name == "cnf")
+        case "opb" | "wbo":
+            from mapsolve.formats.opb import read_opb
+
+            return read_opb(path)
         case "bif":
             from mapsolve.formats.bif import read_bif
 
@@ -78,18 +80,16 @@ def read(path: PathLike, format: str | None = None) -> FactorGraph:
 
 def write(model: FactorGraph, path: PathLike, format: str | None = None) -> list[str]:
     """Write a model in `format`, or else the one that the suffix names, and return what the file could not hold."""
-    from mapsolve.formats import cfn, network_output, uai, wcsp
+    from mapsolve.formats import cfn_output, network_output, uai, wcsp_output
 
     name = _chosen(path, format, WRITABLE, "write")
     losses = []
     if name in ("uai", "lg", "wcsp") and (model.variables.are_named or model.variables.have_named_states):
         losses.append("names are replaced by positions")
-    if count := len(model.variables.auxiliary):
-        losses.append(f"auxiliary variables ({count:,}) become ordinary ones")
     if name == "cfn":
-        return losses + cfn.write_cfn(model, path)
+        return losses + cfn_output.write_cfn(model, path)
     if name == "wcsp":
-        return losses + wcsp.write_wcsp(model, path)
+        return losses + wcsp_output.write_wcsp(model, path)
     if name in ("uai", "lg"):
         losses += uai.write_uai(model, path, log=name == "lg")
     else:

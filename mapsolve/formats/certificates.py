@@ -11,12 +11,10 @@ import numpy as np
 
 from mapsolve.formats.files import PathLike, read_bytes, shown_name
 from mapsolve.formats.output import create
-from mapsolve.model.certificate import INTEGER_ARRAYS, Certificate, Step
+from mapsolve.model.certificate import INTEGER_ARRAYS, VERSION, Certificate, Step
 from mapsolve.model.limits import MemoryLimit
 from mapsolve.support.checks import as_list, check_kind, check_path
 from mapsolve.support.errors import InputError
-
-VERSION = 2  # Version 1 has the same members, and lacks the last two kinds of step.
 
 _READABLE = range(1, VERSION + 1)
 _KINDS = list(INTEGER_ARRAYS)
@@ -41,7 +39,9 @@ def plain_copy(certificate: Certificate) -> Certificate:
         steps.append(Step(step.kind, integers, _plain_array(step.numbers, np.float64, place)))
     claims = _plain_array([certificate.log_value, certificate.upper_bound], np.float64, "the claims").tolist()
     states = None if certificate.states is None else _plain_array(certificate.states, np.int64, "the assignment")
-    return Certificate(claims[0], claims[1], states, tuple(steps))
+    if not (isinstance(certificate.version, int) and certificate.version in _READABLE):
+        raise InputError(f"the certificate's version must be 1 to {VERSION}, not {certificate.version!r}")
+    return Certificate(claims[0], claims[1], states, tuple(steps), certificate.version)
 
 
 def _plain_array(given: Any, kind: type, place: str) -> Any:
@@ -68,7 +68,7 @@ def write_certificate(certificate: Certificate, path: PathLike) -> None:
     }
     arrays: dict[str, Any] = {name: np.asarray(members[name], kind) for name, kind in _MEMBERS.items()}
     archive = io.BytesIO()  # A zip file is written with seeks, which pipes and compressors lack.
-    np.savez(archive, mapsolve_certificate=VERSION, **arrays)
+    np.savez(archive, mapsolve_certificate=certificate.version, **arrays)
     with create(path) as file:
         file.write(archive.getbuffer())
 
@@ -90,7 +90,7 @@ def _read_members(data: bytes, name: str) -> dict[str, Any]:
         unpacked = sum(member.file_size for member in ZipFile(io.BytesIO(data)).infolist())
         version = archive["mapsolve_certificate"].item()
         if version in _READABLE and MemoryLimit().allows(unpacked):
-            return {member: archive[member] for member in _MEMBERS}
+            return {member: archive[member] for member in _MEMBERS} | {"version": int(version)}
     except Exception as error:  # The zip and array readers have many errors of their own.
         raise InputError(f"{name}: not a mapsolve certificate, or a truncated or damaged one ({error})") from None
     if version in _READABLE:
@@ -111,7 +111,8 @@ def _unpack(members: dict[str, Any]) -> Certificate:
         for kind, numbers in zip(kinds, _split(members["numbers"], members["number_counts"], len(kinds)), strict=True)
     )
     log_value, upper_bound = members["claims"].tolist()
-    return Certificate(log_value, upper_bound, None if members["states"].tolist() == [-1] else members["states"], steps)
+    states = None if members["states"].tolist() == [-1] else members["states"]
+    return Certificate(log_value, upper_bound, states, steps, members["version"])
 
 
 def _split(pool: Any, counts: Any, expected: int) -> list[Any]:

@@ -5,35 +5,33 @@ from __future__ import annotations
 import json
 import math
 import re
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable
 from contextlib import suppress
-from decimal import Decimal
 from functools import cache
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from mapsolve.formats.costs import SparseTable, affordable_decimals, cost_model, largest_total
+from mapsolve.formats.constraints import Constraints
+from mapsolve.formats.costs import cost_model, hopeless_loss, sparse_model
 from mapsolve.formats.files import PathLike, padded, read_bytes, require_decoded, scan
-from mapsolve.formats.output import create_text
-from mapsolve.formats.text import lines, names_as_text, pieces, with_constant_as_factor
+from mapsolve.formats.parameters import Item, Parameters
 from mapsolve.kernels.io.cost_files import bracketed, read_tuples, stays_sparse
 from mapsolve.kernels.io.scanner import Scanner
 from mapsolve.model.flat import FlatModel
 from mapsolve.model.graph import FactorGraph
+from mapsolve.model.kinds.sparse import Sparse
 from mapsolve.model.limits import require_entries
 from mapsolve.model.variables import Variables
-from mapsolve.support.arrays import Floats, Ints
+from mapsolve.support.arrays import Floats
 from mapsolve.support.errors import InputError
 
-_LARGEST_TOTAL = 1e17  # toulbar2 adds costs in 64-bit integers.
-_LARGEST_LIMIT = 512_409_557_603_043_100  # In units of the last decimal place; toulbar2 refuses more.
 _FORBIDDEN = ("inf", "+inf", "-inf", "infinity", "-infinity")
 # Both begin with all that needs no step in Python, which is nearly the whole file. A "#" may stand inside a name.
 _UP_TO_COMMENT = rb"""(?x)
     ((?: [^"\#/A-Za-z_]++ | [A-Za-z_][^\s\[\]{}:,"/]*+ | "(?:[^"\\\r\n]|\\.)*+"? | /(?!/) )*+) [^\r\n]*"""
 _UP_TO_STRING = rb'((?:[^"\\]++|\\.?|"[A-Za-z_][\w.-]*+")*+)(?:(")((?:[^"\\\r\n]|\\.)*+)"(\s*+:)?|"|\Z)'
 _SEPARATOR = re.compile(rb'[\s\[\]{}:,]|\\"')
-_NOT_IN_A_NAME = re.compile(r'^[0-9+.-]|[\s\x00-\x1f/#\[\]{}:,"\\]')
 _BRACKETS_AND_BLANKS = bytes.maketrans(b'{},:"', b"[]   ")
 _MUSTBE = re.compile(r"([<>])([+-]?(?:\d{1,100}(?:\.\d*)?|\.\d+))", re.ASCII)
 _IMPLICIT_NAME = re.compile(r"([xv])(0|[1-9][0-9]{0,17})")
@@ -69,6 +67,11 @@ def _is_number(word: str) -> bool:
     return re.match(r"[+-]?\.?[0-9]", word) is not None or word.lower() in _FORBIDDEN
 
 
+class _Global(NamedTuple):
+    name: str
+    place: int  # Of its parameters, in the text.
+
+
 class _Reader:
     def __init__(self, scanner: Scanner) -> None:
         self.scanner = scanner
@@ -80,7 +83,7 @@ class _Reader:
         self.tagged = False
         self.scopes: list[list[int]] = []
         # Per function: its costs, or the name of the function whose costs it shares.
-        self.tables: list[Floats | SparseTable | str] = []
+        self.tables: list[Floats | Sparse | _Global | str] = []
         self.functions_named: dict[str, list[int]] = {}
         self.entry_count = 0
 
@@ -169,19 +172,19 @@ class _Reader:
         self.tables.append(self.read_table(scope))
         self.expect("]")
 
-    def read_table(self, scope: list[int]) -> Floats | SparseTable | str:
+    def read_table(self, scope: list[int]) -> Floats | Sparse | _Global | str:
         if self.take("defaultcost") if self.tagged else _is_number(self.scanner.peek()):
             default = self.cost()
             self.tag("costs")
             return self.read_tuples(scope, default)
-        is_global = self.tagged and self.take("type")
-        if not is_global:
-            self.tag("costs")
-        if is_global or not self.take("["):
+        if self.tagged and self.take("type"):
+            name = _name(self.word("the function's type"))
+            self.tag("params")
+            return self.skip_global(name)
+        self.tag("costs")
+        if not self.take("["):
             name = _name(self.word("costs"))
-            if is_global or self.scanner.peek() != "]":
-                raise InputError(f"the global cost function {name[:40]!r} is not supported; use a table")
-            return name
+            return name if self.tagged or self.scanner.peek() == "]" else self.skip_global(name)
         length = math.prod(map(self.variables.size, scope))
         costs: Floats = self.scanner.numbers(min(length, 1e18), _FORBIDDEN)
         if len(costs) < length:
@@ -189,20 +192,33 @@ class _Reader:
         self.expect("]")
         return costs
 
+    def skip_global(self, name: str) -> _Global:
+        """Its parameters are read last, since the other functions decide which of its costs forbid."""
+        from mapsolve.formats.global_costs import require_supported
+
+        require_supported(name)
+        self.expect("[")
+        function, depth = _Global(name, self.scanner.tell()), 1
+        while depth:
+            if not (word := self.scanner.word()):
+                raise self.scanner.unexpected("a closing bracket")
+            depth += (word == "[") - (word == "]")
+        return function
+
     def cost(self) -> float:
         for cost in self.scanner.numbers(1, _FORBIDDEN).tolist():
             return float(cost)
         raise self.scanner.unexpected("a cost")
 
-    def read_tuples(self, scope: list[int], default: float) -> Floats | SparseTable:
+    def read_tuples(self, scope: list[int], default: float) -> Floats | Sparse:
         self.expect("[")
         known = [self.known_states[variable] for variable in scope]
         tuples, costs = read_tuples(self.scanner, scope, known, self.state, _FORBIDDEN)
         shape = list(map(self.variables.size, scope))
         length = min(math.prod(shape), 10**300)
-        table: Floats | SparseTable
+        table: Floats | Sparse
         if stays_sparse(length, len(scope), len(costs), sum(shape)):
-            table = SparseTable(scope, default, tuples, costs)
+            table = Sparse(tuples, costs, default)
             distinct, places = np.unique(tuples, axis=0, return_inverse=True)
             entries = np.empty(len(distinct))
         else:
@@ -223,26 +239,85 @@ class _Reader:
         other, *namesakes = self.functions_named.get(name, [function])
         if namesakes:
             raise InputError(f"function {function} shares the costs of {name!r}, but several functions have that name")
-        if isinstance(self.tables[other], str):
+        if isinstance(self.tables[other], str | _Global):
             raise InputError(f"function {function} shares the costs of {name!r}, but no such function lists costs")
         if [*map(self.variables.size, self.scopes[function])] != [*map(self.variables.size, self.scopes[other])]:
             raise InputError(f"function {function} shares the costs of {name!r}, whose variables have other sizes")
         return other
 
-    def factors(self) -> tuple[FlatModel, list[SparseTable]]:
-        """The dense and the sparse factors, holding costs."""
+    def factors(self, sign: int) -> list[FlatModel]:
+        """The dense and the sparse tables."""
         dense = {function: table for function, table in enumerate(self.tables) if isinstance(table, np.ndarray)}
         index = {function: position for position, function in enumerate(dense)}
         scopes, table_of, sparse = [], [], []
         for function, scope in enumerate(self.scopes):
-            if isinstance(table := self.tables[owner := self.owner(function)], SparseTable):
-                sparse.append(table._replace(scope=scope))
-            else:
+            if (owner := self.owner(function)) in dense:
                 scopes.append(scope)
                 table_of.append(index[owner])
+            elif isinstance(table := self.tables[owner], Sparse):
+                default = float(_log_values(np.array(table.default), sign))
+                sparse.append((scope, Sparse(table.rows, _log_values(table.values, sign), default)))
         flat = FlatModel.of_tables(self.variables.sizes(), scopes, list(dense.values()))
-        flat.table_of = np.array(table_of, np.int64)
-        return flat, sparse
+        flat = flat.replace(table_of=np.array(table_of, np.int64), values=_log_values(flat.values, sign))
+        return [flat, sparse_model(flat.sizes, sparse)]
+
+    def global_factors(self, tables: list[FlatModel], sign: int, floor: float) -> list[FlatModel]:
+        """Those that can gain come first, as a gain can make up for another's violation."""
+        pairs = zip(self.scopes, self.tables, strict=True)
+        if not (functions := [(scope, function) for scope, function in pairs if isinstance(function, _Global)]):
+            return []
+        from mapsolve.formats.global_costs import CAN_GAIN, read_global
+
+        parts: list[FlatModel] = []
+        for can_gain in True, False:
+            factors = Constraints(tables[0].sizes, math.inf if can_gain else hopeless_loss(tables + parts, floor))
+            for scope, (name, place) in functions:
+                if (name in CAN_GAIN) == can_gain:
+                    self.scanner.seek(place)
+                    read_global(name, scope, _Parameters(self, sign), factors)
+                    self.expect("]")
+            parts.append(factors.model())
+        return parts
+
+
+class _Parameters(Parameters):
+    """Lists and rows stand in brackets, and fields have their names unless the file has none."""
+
+    def __init__(self, reader: _Reader, sign: int) -> None:
+        super().__init__(reader.scanner)
+        self.reader, self.sign = reader, sign
+
+    def at(self, field: str) -> Self:
+        self.reader.tag(field)
+        return super().at(field)
+
+    def has(self, field: str) -> bool:
+        word: str = self.scanner.peek()
+        return word == field if self.reader.tagged else word != "]"
+
+    def variable(self) -> int:
+        return self.reader.variable_of(self.reader.word("a variable"))
+
+    def log_value(self) -> float:
+        return -math.inf if math.isinf(cost := self.reader.cost()) else cost * self.sign + 0.0
+
+    def row(self, *readers: Callable[[], Any]) -> tuple[Any, ...]:
+        self.reader.expect("[")
+        row = super().row(*readers)
+        self.reader.expect("]")
+        return row
+
+    def items(self, read: Callable[[], Item], count: int | None = None) -> list[Item]:
+        self.reader.expect("[")
+        items = []
+        while not self.reader.take("]"):
+            items.append(read())
+        if count not in (None, len(items)):
+            raise InputError(f"{self.field} has {len(items)} items, but the scope has {count} variables")
+        return items
+
+    def two_lists(self, first: str, second: str) -> tuple[list[int], list[int]]:
+        return self.at(first).items(self.variable), self.at(second).items(self.variable)
 
 
 def _log_values(costs: Floats, sign: int) -> Floats:
@@ -262,71 +337,5 @@ def read_cfn(path: PathLike) -> FactorGraph:
         reader = _Reader(scanner)
         direction, limit = reader.read().groups()
         sign = 1 if direction == ">" else -1
-        flat, sparse = reader.factors()
-        sparse = [
-            SparseTable(scope, float(_log_values(np.array(default), sign)), tuples, _log_values(costs, sign))
-            for scope, default, tuples, costs in sparse
-        ]
-        flat = flat.with_values(_log_values(flat.values, sign), 0.0)
-        return cost_model(reader.variables, flat, sparse, sign=sign, floor=sign * float(limit) + 0.0)
-
-
-def _quoted(name: str) -> str:
-    """A JSON string, with escapes for the characters that toulbar2 does not allow in a name."""
-    return '"' + _NOT_IN_A_NAME.sub(lambda found: f"\\u{ord(found[0]):04x}", name) + '"'
-
-
-def _limit(flat: FlatModel, floor: float, sign: int) -> tuple[str, list[str]]:
-    """The file's `mustbe`, whose decimal places are all that toulbar2 keeps of a cost, and what toulbar2 gets wrong."""
-    beyond_all = math.ceil(largest_total(flat) * (1 + 1e-9)) + 1.0
-    decimals, exact = affordable_decimals(flat, _LARGEST_TOTAL / beyond_all)
-    if floor < -beyond_all and -floor * 10**decimals > _LARGEST_LIMIT:  # It never binds, so a nearer one is the same.
-        floor = -beyond_all
-    limit = Decimal(str(sign * floor + 0.0))
-    decimals = max(decimals, len(f"{limit:f}".partition(".")[2].rstrip("0")))
-    notes = [f"toulbar2 will cut each cost to {decimals} decimal places"] * (not exact)
-    if -1 < limit < 0 or abs(limit).scaleb(decimals) > _LARGEST_LIMIT:
-        notes.append("toulbar2 will misread the limit, as it does any between -1 and 0 or of over 17 digits")
-    return f"{'<' if sign < 0 else '>'}{limit:.{decimals}f}", notes
-
-
-def write_cfn(model: FactorGraph, path: PathLike) -> list[str]:
-    flat, variables, sign = with_constant_as_factor(model.flat), model.variables, model.objective_sign or 1
-    mustbe, notes = _limit(flat, model.floor, sign)
-    names, states, losses = names_as_text(variables)
-    domains = [
-        f"[{', '.join(map(_quoted, states[index]))}]" if index in states else str(variables.size(index))
-        for index in range(len(variables))
-    ]
-    if variables.are_named:
-        domains = [f"{_quoted(name)}: {domain}" for name, domain in zip(names, domains, strict=True)]
-    # An index would be taken for the variable that has it as its name.
-    in_scopes = map(_quoted, names) if any(map(str.isdecimal, names)) else map(str, range(len(variables)))
-    opening, closing = "{}" if variables.are_named else "[]"
-    with create_text(path) as file:
-        file.write(f'{{\n"problem": {{"name": "model", "mustbe": "{mustbe}"}},\n')
-        file.write(f'"variables": {opening}\n' + ",\n".join(domains) + f'\n{closing},\n"functions": {{')
-        file.writelines(_functions(flat, sign, list(in_scopes)))
-        file.write("\n}\n}\n")
-    return losses + notes
-
-
-def _cost_lists(costs: Floats, starts: Ints) -> list[str]:
-    """Each table's costs, without the exponents that toulbar2 cannot read."""
-    needs_zeros = (costs != 0) & ~((np.abs(costs) > 1e-5) & (np.abs(costs) < 1e15))
-    text = lines(np.where(needs_zeros, np.nan, costs), starts[1:]).decode().replace(" ", ",").replace("null", "%s")
-    spelt = ['"inf"' if math.isinf(cost) else f"{Decimal(str(cost)):f}" for cost in costs[needs_zeros].tolist()]
-    return (text % tuple(spelt)).splitlines()
-
-
-def _functions(flat: FlatModel, sign: int, words: list[str]) -> Iterator[str]:
-    # The last user of a table lists it, as the format can only refer forwards. toulbar2 shares only tables of
-    # two or three variables.
-    last_user = {table: factor for factor, table in enumerate(flat.table_of.tolist())}
-    scope_start, scope_vars = flat.scope_start.tolist(), [words[v] for v in flat.scope_vars.tolist()]
-    for factors, starts, values in pieces(flat):
-        lists = _cost_lists(sign * values + 0.0, starts)
-        for factor, table, costs in zip(factors.tolist(), flat.table_of[factors].tolist(), lists, strict=True):
-            scope = scope_vars[scope_start[factor] : scope_start[factor + 1]]
-            listed = f'"f{last_user[table]}"' if last_user[table] > factor and len(scope) in (2, 3) else f"[{costs}]"
-            yield f'{"," * (factor > 0)}\n"f{factor}": {{"scope": [{", ".join(scope)}], "costs": {listed}}}'
+        floor, tables = sign * float(limit) + 0.0, reader.factors(sign)
+        return cost_model(reader.variables, tables + reader.global_factors(tables, sign, floor), sign=sign, floor=floor)

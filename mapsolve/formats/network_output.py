@@ -14,7 +14,14 @@ import numpy as np
 
 from mapsolve.formats.files import PathLike
 from mapsolve.formats.output import create_text
-from mapsolve.formats.text import as_probabilities, lines, names_as_text, require_distinct, require_probabilities
+from mapsolve.formats.text import (
+    as_probabilities,
+    as_tables,
+    lines,
+    names_as_text,
+    require_distinct,
+    require_probabilities,
+)
 from mapsolve.model.flat import FlatModel
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.networks import BayesianNetwork
@@ -40,7 +47,7 @@ def _nodes(model: FactorGraph, path: PathLike) -> tuple[list[_Node], list[int], 
         network = model if isinstance(model, BayesianNetwork) else BayesianNetwork.from_factor_graph(model)
     except InputError as error:
         raise InputError(f"{os.fspath(path)}: this format holds only Bayesian networks, but {error}") from None
-    flat, variables = network.flat, network.variables
+    flat, variables = as_tables(network.compact, path), network.variables
     require_probabilities(flat, path)
     names, states, losses = names_as_text(variables)
     if not names or len(states) < len(variables):

@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from graphlib import CycleError, TopologicalSorter
+from typing import NamedTuple
 
 from mapsolve.formats.files import PathLike, padded, require_decoded, shown_name
 from mapsolve.kernels.io.scanner import Scanner
@@ -33,6 +34,13 @@ def unsupported(kind: str) -> InputError:
     return InputError(f"{kind} nodes are not supported, only discrete chance nodes")
 
 
+class Causes(NamedTuple):
+    """A noisy-MAX, whose child lists its strongest state first. A parent has a distribution per state."""
+
+    effects: list[Floats]
+    leak: Floats
+
+
 class Nodes:
     """A network in the making. Readers add every node, then every table, each within `at`."""
 
@@ -40,7 +48,7 @@ class Nodes:
         self.file = shown_name(path)
         self.model = BayesianNetwork()
         self.variables = self.model.variables
-        self._tables: dict[str, tuple[Sequence[str], Floats, int | None]] = {}
+        self._tables: dict[str, tuple[Sequence[str], Floats | Causes, int | None]] = {}
         self._entry_count = 0
         self._memory = MemoryLimit()
 
@@ -58,11 +66,15 @@ class Nodes:
             require_decoded(each)
         self.variables.add(name, states if any(states) else len(states))
 
-    def shape(self, child: str, parents: Sequence[str]) -> list[int]:
-        """That of the child's table, which is refused here if it is too large."""
-        shape = [self.variables.size(index) for index in self.variables.distinct([*parents, child])]
+    def sizes(self, child: str, parents: Sequence[str]) -> list[int]:
+        sizes = [self.variables.size(index) for index in self.variables.distinct([*parents, child])]
         if child in self._tables:
             raise InputError("its table is given twice")
+        return sizes
+
+    def shape(self, child: str, parents: Sequence[str]) -> list[int]:
+        """That of the child's table, which is refused here if it is too large."""
+        shape = self.sizes(child, parents)
         if len(parents) > _MOST_PARENTS:
             raise LimitError(f"it has {len(parents)} parents, above the limit of {_MOST_PARENTS}")
         self._entry_count += math.prod(shape)
@@ -70,7 +82,7 @@ class Nodes:
         self._memory.require(_BYTES_PER_ENTRY * self._entry_count, "the tables", "give the node fewer parents")
         return shape
 
-    def set_table(self, child: str, parents: Sequence[str], logs: Floats, line: int | None = None) -> None:
+    def set_table(self, child: str, parents: Sequence[str], logs: Floats | Causes, line: int | None = None) -> None:
         self._tables[child] = parents, logs, line
 
     def network(self) -> BayesianNetwork:
@@ -87,5 +99,8 @@ class Nodes:
         for child in order:
             parents, logs, line = self._tables.pop(child)
             with self.at(child, line):
-                self.model.add_cpt(child, parents, logs, log=True)
+                if isinstance(logs, Causes):
+                    self.model.add_noisy_max(child, parents, *logs, strongest_first=True)
+                else:
+                    self.model.add_cpt(child, parents, logs, log=True)
         return self.model

@@ -4,6 +4,7 @@ import math
 import os
 from collections import Counter
 from collections.abc import Callable, Iterator
+from decimal import Decimal
 from itertools import pairwise
 
 import numpy as np
@@ -12,10 +13,13 @@ from numpy.typing import NDArray
 
 from mapsolve.formats.files import PathLike
 from mapsolve.kernels.io.writing import json_as_lines
-from mapsolve.model.flat import FlatModel
+from mapsolve.model.flat import SPARSE, FlatModel
+from mapsolve.model.kinds.nogood import Nogood
+from mapsolve.model.kinds.sparse import Sparse
+from mapsolve.model.limits import MOST_ENTRIES, MemoryLimit
 from mapsolve.model.variables import Variables
 from mapsolve.support.arrays import Floats, Ints, gather_runs, starts_of
-from mapsolve.support.errors import InputError
+from mapsolve.support.errors import InputError, LimitError
 
 _PIECE_ENTRIES = 1 << 15  # Few enough for the arrays and the text of a piece to stay in the processor's cache.
 _LARGEST_EXPONENT = 1e15
@@ -35,6 +39,11 @@ def lines(numbers: NDArray[np.number], ends: Ints | None = None) -> bytes:
 def counted_lines(starts: Ints, items: Ints | Floats) -> bytes:
     """A line per run: its length, then its items."""
     return lines(np.insert(items, starts[:-1], np.diff(starts)), starts[1:] + np.arange(1, len(starts)))
+
+
+def plain_cost(cost: float) -> str:
+    """As .cfn has it: without an exponent."""
+    return '"inf"' if math.isinf(cost) else f"{Decimal(str(cost + 0.0)):f}".removesuffix(".0")
 
 
 def require_probabilities(model: FlatModel, path: PathLike) -> None:
@@ -71,6 +80,25 @@ def with_constant_as_factor(model: FlatModel) -> FlatModel:
         return model
     scalar = FlatModel.of_tables(model.sizes, [[]], [np.array(model.constant)])
     return FlatModel.joined(model.sizes, [model.with_values(model.values, 0.0), scalar])
+
+
+def as_tables(model: FlatModel, path: PathLike) -> FlatModel:
+    """Every factor as a plain table. That is refused before any work if the file could not be read again."""
+    if not model.is_plain:
+        entries = model.table_entries.sum()
+        if entries > MOST_ENTRIES or not MemoryLimit().allows(8 * entries):
+            cause = f"this format needs tables, which would hold {entries:.3g} entries"
+            raise LimitError(f"{os.fspath(path)}: {cause}; .cfn keeps the structure of all but noisy-MAX factors")
+    return model.written_out
+
+
+def as_sparse(model: FlatModel, factor: int) -> Sparse:
+    """A nogood or a sparse table, as the latter."""
+    block, sizes = model.entries(factor), model.sizes[model.scope(factor)]
+    if model.factor_kinds[factor] == SPARSE:
+        return Sparse.of(block, sizes)
+    states, value = Nogood.of(block, sizes)
+    return Sparse(states[None], np.array([value]), 0.0)
 
 
 def pieces(model: FlatModel) -> Iterator[tuple[Ints, Ints, Floats]]:

@@ -39,6 +39,7 @@ def read_uai(path: PathLike, *, log: bool) -> FactorGraph:
 def write_uai(model: FactorGraph, path: PathLike, *, log: bool) -> list[str]:
     from mapsolve.formats.text import (
         as_probabilities,
+        as_tables,
         counted_lines,
         lines,
         pieces,
@@ -46,7 +47,7 @@ def write_uai(model: FactorGraph, path: PathLike, *, log: bool) -> list[str]:
         with_constant_as_factor,
     )
 
-    flat = with_constant_as_factor(model.flat)
+    flat = with_constant_as_factor(as_tables(model.compact, path))
     if not log:
         require_probabilities(flat, path)
     bayes = not log and is_bayesian(flat)  # toulbar2 would take the logs of a BAYES file for probabilities.

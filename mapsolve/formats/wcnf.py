@@ -6,15 +6,14 @@ from decimal import Decimal
 
 import numpy as np
 
+from mapsolve.formats.clauses import clause_model
 from mapsolve.formats.costs import cost_model
 from mapsolve.formats.files import PathLike, scan
-from mapsolve.kernels.io.cost_files import FIRST_GATE, Clauses
+from mapsolve.kernels.io.cost_files import Clauses
 from mapsolve.kernels.io.scanner import Scanner
-from mapsolve.model.flat import FlatModel
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.limits import MOST_VARIABLES
 from mapsolve.model.variables import Variables
-from mapsolve.support.arrays import Floats, Ints, starts_of
 from mapsolve.support.errors import InputError
 
 _NO_TOP = Decimal("inf")
@@ -39,13 +38,10 @@ def read_wcnf(path: PathLike, *, cnf: bool) -> FactorGraph:
             cause = f"beside negative weights, the top weight {top} does not tell which clauses are hard"
             raise InputError(f"{cause}; leave it out, and give those the weight h")
         count = declared if has_header else clauses.variable_count
-        numbers = np.abs(literals)
-        scope_vars = np.where(numbers < FIRST_GATE, numbers - 1, numbers - FIRST_GATE + count)
-        tables = _tables(-weights, starts, literals)
         variables = Variables()
-        variables.add_sizes(np.full(count, 2))
-        flat = FlatModel(np.full(count + clauses.gate_count, 2), starts, scope_vars, *tables)
-        return cost_model(variables, flat, [], sign=-1, floor=-math.inf)
+        variables.add_sizes(sizes := np.full(count, 2))
+        flat = clause_model(sizes, starts, np.abs(literals) - 1, (literals < 0).astype(np.int64), -weights)
+        return cost_model(variables, [flat], sign=-1, floor=-math.inf)
 
 
 def _header(scanner: Scanner) -> tuple[bool, int, int, Decimal]:
@@ -57,17 +53,3 @@ def _header(scanner: Scanner) -> tuple[bool, int, int, Decimal]:
     if int(variables) > MOST_VARIABLES:
         raise InputError(f"the number of variables is {variables}, but must be at most {MOST_VARIABLES:,}")
     return bool(weighted), int(variables), int(clauses), Decimal(top or _NO_TOP)
-
-
-def _tables(penalties: Floats, starts: Ints, literals: Ints) -> tuple[Ints, Ints, Floats]:
-    """Each clause's table, and the tables' starts and values. Clauses with the same signs and weight share one."""
-    lengths = np.diff(starts)
-    bits = (literals < 0).astype(np.int64) << (np.repeat(starts[1:], lengths) - 1 - np.arange(len(literals)))
-    falsifying = np.diff(starts_of(bits)[starts])
-    patterns = (1 << lengths) + falsifying
-    keys = np.unique(penalties, return_inverse=True)[1] * (patterns.max(initial=0) + 1) + patterns
-    _, first, table_of = np.unique(keys, return_index=True, return_inverse=True)
-    table_start = starts_of(1 << lengths[first])
-    values = np.zeros(table_start[-1])
-    values[table_start[:-1] + falsifying[first]] = penalties[first]
-    return table_of, table_start, values

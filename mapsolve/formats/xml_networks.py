@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Sequence
 from xml.etree.ElementTree import Element, ParseError, fromstring
 
 import numpy as np
 
 from mapsolve.formats.files import PathLike, read_bytes, shown_name
-from mapsolve.formats.nodes import Nodes, log_probabilities, unsupported
+from mapsolve.formats.nodes import Causes, Nodes, log_probabilities, unsupported
 from mapsolve.model.networks import BayesianNetwork
 from mapsolve.support.arrays import Floats
 from mapsolve.support.errors import InputError
 
 _PYAGRUM = re.compile(rb"<!-- This network was created by pyAgrum (\d{1,9})\.(\d{1,9})")
 _LAST_KNOWN_PYAGRUM = (3, 3)
+_ROW_SUM_TOLERANCE = 0.01 + 1e-12  # As for the rows of a table.
 
 
 def _root(path: PathLike, data: bytes, tag: str) -> Element:
@@ -80,13 +80,17 @@ def _deterministic(node: Element, shape: list[int], nodes: Nodes) -> Floats:
     return logs.reshape(shape)
 
 
-def _causes(node: Element, shape: list[int]) -> tuple[list[Floats], Floats]:
-    """Of a noisy-MAX node: per parent, the log distribution of its effect in each of its states; and the leak's.
+def _causes(node: Element, shape: list[int]) -> Causes:
+    """Of a noisy-MAX node.
 
     The file lists each parent's states in the order that `strengths` gives.
     """
     *sizes, size = shape
     rows = log_probabilities(_text(node, "parameters"), (sum(sizes) + 1) * size).reshape(-1, size)
+    sums = (rows := np.exp(rows.clip(max=1))).sum(axis=1, keepdims=True)
+    if (errors := np.abs(sums - 1)).max() > _ROW_SUM_TOLERANCE:
+        raise InputError(f"row {errors.argmax() + 1} of its parameters does not sum to 1")
+    rows /= sums
     strengths = _text(node, "strengths").split() or [str(state) for count in sizes for state in range(count)]
     causes, start = [], 0
     for count in sizes:
@@ -95,23 +99,7 @@ def _causes(node: Element, shape: list[int]) -> tuple[list[Floats], Floats]:
             raise InputError("its strengths must list each state of each parent once, by its index")
         causes.append(rows[[row_of[str(state)] for state in range(count)]])
         start += count
-    return causes, rows[-1]
-
-
-def _noisy_max_table(causes: Sequence[Floats], leak: Floats) -> Floats:
-    """The child takes the strongest of its causes' independent effects, and its first state is the strongest."""
-
-    def weaker(logs: Floats) -> Floats:
-        """The log probability of the states after each one. Nothing is subtracted, so tiny ones keep their digits."""
-        after = np.full_like(logs, -np.inf)
-        after[..., :-1] = np.logaddexp.accumulate(logs[..., :0:-1], axis=-1)[..., ::-1]
-        return after
-
-    table = leak
-    for cause in causes:
-        table = table[..., None, :]
-        table = np.logaddexp(table + np.logaddexp(cause, weaker(cause)), weaker(table) + cause)
-    return table
+    return Causes(causes, rows[-1])
 
 
 def read_xdsl(path: PathLike) -> BayesianNetwork:
@@ -129,12 +117,11 @@ def read_xdsl(path: PathLike) -> BayesianNetwork:
             nodes.add(name, [state.get("id", "") for state in node.findall("state")])
     for node in listed:
         with nodes.at(child := node.get("id", "")):
-            shape = nodes.shape(child, parents := _text(node, "parents").split())
+            parents = _text(node, "parents").split()
             if node.tag == "cpt":
-                logs = _conditional(node, shape, pyagrum)
+                nodes.set_table(child, parents, _conditional(node, nodes.shape(child, parents), pyagrum))
             elif node.tag == "deterministic":
-                logs = _deterministic(node, shape, nodes)
+                nodes.set_table(child, parents, _deterministic(node, nodes.shape(child, parents), nodes))
             else:
-                logs = _noisy_max_table(*_causes(node, shape))
-            nodes.set_table(child, parents, logs)
+                nodes.set_table(child, parents, _causes(node, nodes.sizes(child, parents)))
     return nodes.network()

@@ -89,14 +89,14 @@ class _Cases:
         states = self._named_states(row)
         if not all(state in self._speller.states(name, row[self.columns[name]]) for name, state in states.items()):
             raise InputError(f"the names of the model's states have changed, or the file's were altered; {ADVICE}")
-        in_doubt = row["model"] != self._first_checksum or (self.columns and not states)
+        in_doubt = row["model"] not in self._first_checksums or (self.columns and not states)
         if in_doubt and not row["error"] and not self._holds(row, evidence):
             raise InputError(f"the row was made with another model, or other names; {ADVICE}")
         return self.restore(row, evidence)
 
     @cached_property
-    def _first_checksum(self) -> str | None:
-        return checksums.model_crc(self._model)
+    def _first_checksums(self) -> set[str]:
+        return checksums.model_crcs(self._model)
 
     def _holds(self, row: Row, evidence: Evidence) -> bool:
         """Whether a row's value and bound are true of this model."""

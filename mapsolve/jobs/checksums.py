@@ -11,8 +11,10 @@ from typing import Any
 from mapsolve.formats.evidence_rows import Evidence
 from mapsolve.jobs.model_files import ModelFiles
 from mapsolve.model.graph import FactorGraph
+from mapsolve.model.limits import MemoryLimit
 
 _DIGITS = 20  # Rows are known by their checksums, so no two among billions may share one.
+_MOST_DECIMALS = 18  # Of a cost in 64 bits.
 
 
 def _digest(parts: Iterable[Any]) -> str:
@@ -23,17 +25,19 @@ def _digest(parts: Iterable[Any]) -> str:
     return f"x{total.hexdigest()[:_DIGITS]}"
 
 
-def _crc(parts: Iterable[Any]) -> str:
-    total = 0
+def _crc(parts: Iterable[Any], total: int = 0) -> str:
     for part in parts:
         total = zlib.crc32(part, total)
     return f"x{total:08x}"
 
 
-def _numbers(model: FactorGraph) -> list[Any]:
+def _arrays(model: FactorGraph) -> list[Any]:
     flat = model.compact
-    totals = repr((flat.constant, model.floor)).encode()
-    return [flat.sizes, flat.scope_start, flat.scope_vars, flat.table_of, flat.values, totals]
+    return [flat.sizes, flat.scope_start, flat.scope_vars, flat.table_of, flat.values]
+
+
+def _totals(model: FactorGraph, floor: float) -> bytes:
+    return repr((model.compact.constant, floor)).encode()
 
 
 def model_digest(model: FactorGraph) -> str:
@@ -43,7 +47,9 @@ def model_digest(model: FactorGraph) -> str:
         for index, states in enumerate(map(variables.state_names, range(len(variables))))
     ]
     extras = [b"" if array is None else array for array in (model.compact.kinds, model.compact.weights)]
-    return _digest([*_numbers(model), *extras, ascii((names, model.objective_sign, variables.auxiliary)).encode()])
+    return _digest(
+        [*_arrays(model), _totals(model, model.floor), *extras, ascii((names, model.objective_sign)).encode()]
+    )
 
 
 def files_digest(name: str, files: ModelFiles) -> str:
@@ -57,9 +63,16 @@ def evidence_digest(model: FactorGraph, name: str, evidence: Evidence) -> str:
 # The checksums of `batch-1` and `study-1`, which cover neither a job's name nor the names in a model.
 
 
-def model_crc(model: FactorGraph) -> str | None:
-    """None for a model that holds more than this checksum covers."""
-    return _crc(_numbers(model)) if model.compact.is_plain else None
+def model_crcs(model: FactorGraph) -> set[str]:
+    """Those that the model may have had. A cost file's floor then lay half of its last decimal place higher."""
+    from mapsolve.certificate.old_layout import old_layout
+
+    if (old := old_layout(model, MemoryLimit())) is None:
+        return set()
+    fewest = None if model.objective_sign is None else model.compact.decimals
+    halves = [] if fewest is None else [0.5 * 10.0**-decimals for decimals in range(fewest, _MOST_DECIMALS + 1)]
+    of_arrays = int(_crc(_arrays(old))[1:], 16)
+    return {_crc([_totals(old, model.floor + half)], of_arrays) for half in (0, *halves)}
 
 
 def files_crc(name: str, files: ModelFiles) -> str:

@@ -9,6 +9,8 @@ import numpy as np
 
 from mapsolve.support.arrays import Floats, Ints
 
+# Version 1 lacks the last two kinds of step. Before version 3, long clauses and wide tables had another layout.
+VERSION = 3
 # How many arrays of integers each kind of step has. A file numbers the kinds in this order.
 INTEGER_ARRAYS = {
     "leaf": 0,
@@ -37,3 +39,4 @@ class Certificate:
     upper_bound: float
     states: Ints | None = field(repr=False)
     steps: tuple[Step, ...] = field(repr=False)
+    version: int = field(default=VERSION, repr=False)

@@ -31,6 +31,8 @@ class FactorGraph:
         self.variables = Variables()
         self.floor = -math.inf
         self.objective_sign: int | None = None
+        # Sparse factors whose default only a file's limit forbids. Certificates of versions 1 and 2 tell those apart.
+        self.defaults_past_limit: frozenset[int] = frozenset()
         # Factors in order: those that are packed, if any, then the blocks added since. One tuple,
         # so that threads that only read the model can pack it at the same time.
         self._factors: tuple[FlatModel | None, list[Block]] = (None, [])
@@ -165,14 +167,20 @@ class FactorGraph:
         self._add_structured("noisy_or", child, parents, strengths, leak)
 
     def add_noisy_max(
-        self, child: Hashable, parents: Iterable[Hashable], effects: Iterable[ArrayLike], leak: ArrayLike | None = None
+        self,
+        child: Hashable,
+        parents: Iterable[Hashable],
+        effects: Iterable[ArrayLike],
+        leak: ArrayLike | None = None,
+        *,
+        strongest_first: bool = False,
     ) -> None:
         """P(child | parents): the child has the highest of the states that its parents and the leak each draw for it.
 
         Each parent has a table of effects, with a distribution over the child's states for each of its own. The
-        child's states rise from the first, which the default leak always draws.
+        child's states rise from the first, which the default leak always draws; with `strongest_first`, from the last.
         """
-        self._add_structured("noisy_max", child, parents, effects, leak)
+        self._add_structured("noisy_max", child, parents, effects, leak, strongest_first)
 
     def _add_structured(self, builder: str, *arguments: Any) -> None:
         from mapsolve.model import structured
@@ -216,7 +224,7 @@ class FactorGraph:
         """Other factors under these names and this floor, over the same variables."""
         model = FactorGraph()
         model.variables, model.floor, model._factors = self.variables.copy(), self.floor, (flat, [])
-        model.objective_sign = self.objective_sign
+        model.objective_sign, model.defaults_past_limit = self.objective_sign, self.defaults_past_limit
         return model
 
     def factor(self, index: int) -> Factor:

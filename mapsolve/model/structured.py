@@ -244,16 +244,17 @@ def noisy_or(variables: Variables, child: Hashable, parents: Any, strengths: Any
     return _block(scope, NOISY_MAX, NoisyMax.of_effects(np.column_stack([1 - chances, chances])).block())
 
 
-def noisy_max(variables: Variables, child: Hashable, parents: Any, effects: Any, leak: Any) -> Block:
-    scope = _family(variables, child, parents)
+def noisy_max(variables: Variables, child: Hashable, parents: Any, effects: Any, leak: Any, falling: Any) -> Block:
+    scope, rising = _family(variables, child, parents), slice(None, None, -1 if falling else 1)
     levels, effects = variables.size(scope[-1]), _items(effects, "effects")
     if len(effects) != len(scope) - 1:
         raise InputError(f"effects must hold a table for each of the {len(scope) - 1} parents, not {len(effects)}")
-    tables = {"leak": _numbers(np.eye(levels)[0] if leak is None else leak, "leak", (levels,))[None]}
+    tables = {"leak": _numbers(np.eye(levels)[0, rising] if leak is None else leak, "leak", (levels,))[None]}
     for parent, table in zip(scope, effects, strict=False):
         role = f"the effects of {variables.name(parent)!r}"
         tables[role] = _numbers(table, role, (variables.size(parent), levels))
     for role, table in tables.items():
         if table.min() < 0 or np.abs(table.sum(axis=1) - 1).max() > _SUM_TOLERANCE:
             raise InputError(f"{role} must be probabilities that sum to 1 over the child's states")
-    return _block(scope, NOISY_MAX, NoisyMax.of_effects(np.concatenate(list(tables.values()))).block())
+    terms = NoisyMax.of_effects(np.concatenate(list(tables.values()))[:, rising]).terms
+    return _block(scope, NOISY_MAX, NoisyMax(terms[:, rising]).block())

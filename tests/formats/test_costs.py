@@ -76,16 +76,14 @@ def test_wide_tables_stay_small_and_keep_every_cost(read, suffix):
         sizes, limit = rng.integers(2, 4, 40).tolist(), [30, 1000][seed % 2]
         functions = list(random_functions(rng, sizes, 1, [40]))
         model = read(suffix, as_text(suffix, sizes, functions, limit))
-        assert len(model.flat.values) < 50_000
+        assert len(model.compact.values) < 300
+        assert len(model.variables) == 40
         scope, _, rows = functions[0]
         for row, _ in rows * 6:
             states = np.array(row)[np.argsort(scope)]
             states[rng.integers(40, size=rng.integers(2))] = rng.integers(2)
             cost = total_cost(functions, states)
             assert model.log_value(states) == (-cost if cost < limit else -math.inf)
-            # One extension only, or sums and rankings would count the assignment twice.
-            allowed = [model.flat.table(1 + slot)[states[variable]] == 0 for slot, variable in enumerate(scope)]
-            assert np.all(allowed, axis=0).sum() == 1 or cost >= limit
 
 
 def test_shared_tables(read):
@@ -211,15 +209,20 @@ def test_clauses_match_brute_force(read, style):
         assert mapsolve.solve(model).log_value == max(expected)
 
 
+def test_a_long_clause_may_have_a_negative_weight(read):
+    model = read("wcnf", "-3 1 2 3 4 5 6 -7 0\n2 1 0\n-1 1 2 3 4 5 6 7 0\n4 1 2 3 4 5 6 7 0")
+    assert all_values(model, [2] * 7)[:3] == [-5, 1, -2]
+
+
 def test_weights_may_fill_64_bits(read):
     assert all_values(read("wcnf", f"{2**62} 1 0\nh -1 0"), [2]) == [-(2**62), -math.inf]
     assert all_values(read("wcnf", f"p wcnf 1 2 {2**64}\n{2**62} 1 0\n{2**64} -1 0"), [2]) == [-(2**62), -math.inf]
 
 
-def test_a_long_clause_stays_small_and_answers_show_only_the_files_variables(read):
+def test_a_long_clause_is_one_factor(read):
     units = "".join(f"{2 + (variable != 700)} -{variable} 0\n" for variable in range(1, 2001))
     model = read("wcnf", f"h {' '.join(map(str, range(1, 2001)))} 0\n{units}")
-    assert model.flat.entry_count < 100_000
+    assert (len(model.variables), model.compact.factor_count) == (2000, 2001)
     result = mapsolve.solve(model, start=dict.fromkeys(range(2000), 1))
     assert result.objective == 2 == -model.log_value(result.assignment)
     assert result.to_dict()["states"] == list(result.assignment.values()) == [0] * 699 + [1] + [0] * 1300
@@ -233,7 +236,7 @@ def test_a_long_clause_stays_small_and_answers_show_only_the_files_variables(rea
         ("wcsp", WCSP.replace("1 4", "1 -4"), "line 4: expected a cost"),
         ("wcsp", WCSP.replace("2 0 1 2", "2 0 0 2"), "line 5: variable 0 appears twice"),
         ("wcsp", WCSP.replace("\n2 3", "\n2 -3"), "line 2: variable 1 has a negative size; interval variables"),
-        ("wcsp", WCSP.replace("2 0 1 2 2", "2 0 1 -1 salldiff"), "line 5: the global cost function 'salldiff'"),
+        ("wcsp", WCSP.replace("2 0 1 2 2", "2 0 1 -1 woverlap"), "line 5: the global cost function 'woverlap'"),
         ("wcsp", WCSP.replace("2 0 1 2 2", "2 0 1 2 -1"), "shared table 1, which is not defined"),
         ("wcsp", "x 4 1 3 9 1 1 1 1 -4 0 1 2 3 0 0 -2 0 1 1 0 2 2 3 1 -2", "shared table 2, which is ambiguous"),
         ("cfn", CFN.replace('"b", 2', '"a", 0'), "line 4: the tuple [0, 0] is given two costs"),
@@ -251,7 +254,7 @@ def test_a_long_clause_stays_small_and_answers_show_only_the_files_variables(rea
         ("cfn", CFN.replace("1.25, ", ""), "line 3: expected cost 2 of 2, found ']'"),
         ("cfn", CFN.replace('["c"]', '["z"]'), "line 3: there is no variable named 'z'"),
         ("cfn", CFN.replace('"b", 2', '"z", 2'), "line 4: variable 'c' has no state 'z'"),
-        ("cfn", CFN.replace('"defaultcost": 2', '"type": "wsum"'), "line 4: the global cost function 'wsum'"),
+        ("cfn", CFN.replace('"defaultcost": 2', '"type": "max", "params"'), "line 4: the global cost function 'max'"),
         ("cfn", CFN.replace("[1.25, -0.5]", '"two"'), "other sizes"),
         ("wcnf", "p wcnf 2 2 9\n1 1 0\n", "promises 2 clauses, but the file has 1"),
         ("wcnf", "p wcnf 2 1 9\n1 3 0\n", "line 2: expected a variable up to 2"),

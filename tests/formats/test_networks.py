@@ -107,6 +107,25 @@ def test_hugin_states_and_potentials_without_data(attributes, states):
     assert (table.states["a"], table.table) == (states, pytest.approx([1 / 3] * 3))
 
 
+def test_a_noisy_max_node_of_many_parents_stays_small():
+    """Each parent is present with probability 0.1, and then makes the child high or mid with 0.02 and 0.03."""
+    names, states = [f"p{index}" for index in range(200)], '<state id="present" /><state id="absent" />'
+    parents = "".join(f'<cpt id="{name}">{states}<probabilities>0.1 0.9</probabilities></cpt>' for name in names)
+    child = '<noisymax id="c"><state id="high" /><state id="mid" /><state id="none" />'
+    child += f"<parents>{' '.join(names)}</parents><parameters>{'0.02 0.03 0.95 0 0 1 ' * 200}0 0 1</parameters>"
+    model = read("xdsl", text := f"<smile><nodes>{parents}{child}</noisymax></nodes></smile>")
+    expected = [1 - 0.998**200, 0.998**200 - 0.995**200, 0.995**200]
+    assert mapsolve.marginals(model).arrays[-1] == pytest.approx(expected)
+    given_high = mapsolve.marginals(model, {"c": "high"})["p7"]["present"]
+    assert given_high == pytest.approx(0.1 * (1 - 0.98 * 0.998**199) / expected[0])
+    given_parent = mapsolve.marginals(model, {"p7": "present"}, soft_evidence={"c": [1, 0, 1]})["c"]["none"]
+    none, high = 0.95 * 0.995**199, 1 - 0.98 * 0.998**199
+    assert given_parent == pytest.approx(none / (none + high))
+    assert list(mapsolve.solve(model, {"c": "mid"}).assignment.values()).count("present") == 1
+    with pytest.raises(mapsolve.InputError, match="node 'c': row 1 of its parameters does not sum to 1"):
+        read("xdsl", text.replace("0.95", "0.5"))
+
+
 def test_deterministic_and_noisy_max_nodes():
     model = read("xdsl", GATES)
     assert model.cpt("mow").table.tolist() == [[[1, 0], [1, 0], [0, 1]], [[0, 1], [1, 0], [0, 1]]]

@@ -171,7 +171,7 @@ def test_gzip_stores_the_outputs_own_name(read, tmp_path):
     assert (tmp_path / "copy.uai.gz").read_bytes()[10:].startswith(b"copy.uai\0")
 
 
-@pytest.mark.parametrize(("suffix", "kind"), [("opb", "pseudo-Boolean"), ("qpbo.gz", "quadratic"), ("pre", "pedigree")])
+@pytest.mark.parametrize(("suffix", "kind"), [("qpbo.gz", "quadratic"), ("pre", "pedigree")])
 def test_other_solvers_formats_are_refused_by_name(read, suffix, kind):
     with pytest.raises(mapsolve.InputError, match=f"cannot read {kind}"):
         read("1 2 3", f"model.{suffix}")

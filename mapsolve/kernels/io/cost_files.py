@@ -17,8 +17,6 @@ from cython.cimports.mapsolve.kernels.io.scanner import Scanner
 
 from mapsolve.kernels.io.scanner import LARGEST_INTEGER
 
-LONGEST_CLAUSE = cython.declare(i64, 6)
-FIRST_GATE = 1 << 40  # Gates are numbered from here on, as a file need not say how many variables it has.
 LARGEST = cython.declare(i64, LARGEST_INTEGER)
 WIDEST_DENSE = cython.declare(i64, 3)  # toulbar2 holds tables of more variables as tuples, and shares only those.
 
@@ -34,7 +32,10 @@ def as_bits(number: float) -> i64:
 
 @cython.ccall
 def stays_sparse(entries: float, arity: i64, tuples: i64, states: i64) -> bint:
-    """Whether a table is large, and larger than its boxes. `states` is the sum of its variables' sizes."""
+    """Whether a table is large, and far larger than its list. `states` is the sum of its variables' sizes.
+
+    Stored certificates number the tables by this rule.
+    """
     return entries > (1 << 20 if arity <= 3 else 1 << 12) and entries > (1.0 * tuples * arity + 1) * states
 
 
@@ -96,8 +97,10 @@ class WcspFunctions(Kernel):
     first_unnumbered: i64  # The first shared table that toulbar2 does not count, or 0.
     tables_made: dict[Any, Any]
     sparse: list[Any]
+    read_global: Any
 
-    def __init__(self, scanner: Scanner, sizes: Any, limit: Any) -> None:
+    def __init__(self, scanner: Scanner, sizes: Any, limit: Any, read_global: Any) -> None:
+        """`read_global(scope)` takes over at the name of a global cost function."""
         Kernel.__init__(self)
         self.scanner, self.sizes, self.variable_count = scanner, self.ints(sizes), len(sizes)
         self.scope, self.last_use = self.new_ints(len(sizes)), self.new_ints(len(sizes))
@@ -107,6 +110,7 @@ class WcspFunctions(Kernel):
         self.table_start.append(0)
         self.shared, self.tables_made, self.sparse = [], {}, []
         self.limit, self.first_unnumbered = min(limit, LARGEST), 0
+        self.read_global = read_global
 
     def read(self, count: i64) -> tuple[Any, ...]:
         """Four arrays of a `FlatModel`; exceptions' positions and costs; default costs; the tables left sparse."""
@@ -147,7 +151,10 @@ class WcspFunctions(Kernel):
         if scanner.take(ord("-")):
             if scanner.word() != "1":
                 raise scanner.error(f"function {self.function} has a negative default cost")
-            raise scanner.error(f"the global cost function {scanner.word()[:40]!r} is not supported; use a table")
+            if is_shared:
+                raise scanner.error(f"function {self.function} is a global one, which cannot be shared")
+            self.read_global([self.scope[slot] for slot in range(self.arity)])
+            return
         default = self.cost("the default cost")
         is_reuse = scanner.take(ord("-"))
         place = self.shared_place(default) if is_reuse else (self.arity, scanner.at, default)
@@ -247,19 +254,13 @@ class WcspFunctions(Kernel):
 @final
 @cclass
 class Clauses(Kernel):
-    """Reads clauses, without repeated literals and tautologies, and shortens the long ones.
-
-    The first literals of a long clause give way to a new variable, a gate, which hard clauses make equal to their
-    disjunction. So each assignment of the file's variables has exactly one extension, of the same cost.
-    """
+    """Reads clauses, without repeated literals and tautologies."""
 
     scanner: Scanner
     weights: IntList
     starts: IntList
     literals: IntList
-    clause: IntList
     seen: IntList
-    gate_count = cython.declare(i64, visibility="readonly")
     variable_count = cython.declare(i64, visibility="readonly")
     count = cython.declare(i64, visibility="readonly")
     heaviest = cython.declare(cython.double, visibility="readonly")  # Of the weights that are numbers.
@@ -272,9 +273,9 @@ class Clauses(Kernel):
         Kernel.__init__(self)
         self.scanner, self.top, self.exact_top, self.heaviest = scanner, float(top), top, -INFINITY
         self.weights, self.starts, self.literals = IntList(), IntList(), IntList()
-        self.clause, self.seen = IntList(), IntList()
+        self.seen = IntList()
         self.starts.append(0)
-        self.gate_count = self.variable_count = self.count = 0
+        self.variable_count = self.count = 0
 
     def read(self, weighted: bint, most_variables: i64) -> tuple[Any, Any, Any]:
         """Each clause's weight (infinity if it is hard), its start, and the literals."""
@@ -282,8 +283,12 @@ class Clauses(Kernel):
         while not scanner.at_end() and not scanner.take(ord("%")):
             self.count += 1
             weight: float = self.read_weight() if weighted else 1.0
+            start = self.literals.count
             if self.read_literals(most_variables) and weight != 0:
-                self.add_shortened(weight)
+                self.weights.append(as_bits(weight))
+                self.starts.append(self.literals.count)
+            else:
+                self.literals.count = start
         scanner.take(ord("0"))  # SATLIB's files end in "%" and "0".
         if not scanner.at_end():
             raise scanner.unexpected("the end of the file after '%'")
@@ -306,9 +311,8 @@ class Clauses(Kernel):
 
     @cfunc
     def read_literals(self, most_variables: i64) -> bint:
-        """Fill `clause`, and say whether it can be false. `seen[v]` is the last clause with v, signed as there."""
+        """Add a clause's, and say whether it can be false. `seen[v]` is the last clause with v, signed as there."""
         falsifiable: bint = True
-        self.clause.count = 0
         while True:
             sign: i64 = -1 if self.scanner.take(ord("-")) else 1
             variable = self.scanner.next_integer()
@@ -318,37 +322,11 @@ class Clauses(Kernel):
                 raise self.scanner.unexpected(f"a variable up to {most_variables:,}, or 0 to end clause {self.count}")
             while self.seen.count <= variable and not self.seen.failed:
                 self.seen.append(0)
-            if self.seen.failed or self.clause.failed:
+            if self.seen.failed:
                 raise MemoryError
             self.variable_count = max(self.variable_count, variable)
             if self.seen.items[variable] == -sign * self.count:
                 falsifiable = False
             elif self.seen.items[variable] != sign * self.count:
                 self.seen.items[variable] = sign * self.count
-                self.clause.append(sign * variable)
-
-    @cfunc
-    def add_shortened(self, weight: float) -> cython.void:
-        rest, length = self.clause.items, self.clause.count
-        taken: i64 = LONGEST_CLAUSE - 1
-        while length > LONGEST_CLAUSE:
-            gate: i64 = FIRST_GATE + self.gate_count
-            self.gate_count += 1
-            for slot in range(taken):
-                self.literals.append(-rest[slot])
-                self.literals.append(gate)
-                self.end_clause(INFINITY)
-            for slot in range(taken):
-                self.literals.append(rest[slot])
-            self.literals.append(-gate)
-            self.end_clause(INFINITY)
-            rest, length = rest + (taken - 1), length - (taken - 1)
-            rest[0] = gate
-        for slot in range(length):
-            self.literals.append(rest[slot])
-        self.end_clause(weight)
-
-    @cfunc
-    def end_clause(self, weight: float) -> cython.void:
-        self.weights.append(as_bits(weight))
-        self.starts.append(self.literals.count)
+                self.literals.append(sign * variable)

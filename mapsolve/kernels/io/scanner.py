@@ -201,8 +201,17 @@ class Scanner(Kernel):
         self.skip_blanks()
         return self.at == self.end
 
-    def skip_to(self, at: i64) -> None:
-        self.at = max(self.at, min(at, self.end))
+    def at_line_end(self) -> bool:
+        at = self.at
+        while self.text[at] == 32 or self.text[at] == 9:
+            at += 1
+        return at == self.end or self.text[at] in (10, 13, 35)
+
+    def tell(self) -> int:
+        return self.at
+
+    def seek(self, at: i64) -> None:
+        self.at = self.token_start = max(0, min(at, self.end))
 
     def word(self) -> str:
         self.skip_blanks()

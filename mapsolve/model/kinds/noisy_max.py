@@ -14,7 +14,7 @@ _DEEPEST = 50.0  # 1 - exp(-50) rounds to 1, so this stands in for infinity.
 class NoisyMax(NamedTuple):
     """`terms[cause, level]` is a pair (A, D), and a level's log probability is A + log(1 - exp(-D)) for their sums over
     the causes at work. The first cause is the leak; then come the states of each parent. Without `has_child` the
-    child is known and has left the end of the scope, and only its level is kept.
+    child is known and has left the end of the scope, and only its level is kept. Levels rise or fall with the states.
     """
 
     terms: Floats
@@ -43,7 +43,8 @@ class NoisyMax(NamedTuple):
 
         With the child known, the two levels are "below the child's" and "at it".
         """
-        at_most, depths = self.terms[..., 0], self.terms[..., 1]
+        rising = slice(None, None, 1 if self.terms[:, 0, 0].any() else -1)  # Nothing lies above the highest level.
+        at_most, depths = self.terms[:, rising, 0], self.terms[:, rising, 1]
         with np.errstate(divide="ignore"):
             exactly = at_most + np.log(-np.expm1(-depths))
         if not self.has_child and depths[0, 0] < _DEEPEST:
@@ -54,7 +55,7 @@ class NoisyMax(NamedTuple):
         rises = np.where(levels == before, at_most, np.where(levels > before, exactly, -np.inf))
         links = np.split(rises[:, 1:], sizes[: len(sizes) - self.has_child].cumsum(), axis=1)[:-1]
         if self.has_child:
-            links.append(np.where(levels[:, None] == levels, 0, -np.inf)[..., None])
+            links.append(np.where(levels[:, None] == levels[rising], 0, -np.inf)[..., None])
         links[-1] = links[-1][..., -1:]
         links[0] = np.logaddexp.reduce(exactly[0, :, None, None] + links[0], keepdims=True)
         return links
