@@ -69,7 +69,7 @@ def _as_dict(samples: Samples) -> dict[str, Any]:
     return {
         "method": samples.method,
         "exact": samples.exact,
-        "samples": list(map(samples.variables.visible, samples.states.tolist())),
+        "samples": samples.states.tolist(),
         "log_weights": None if samples.log_weights is None else list(map(finite_or_none, samples.log_weights.tolist())),
         "r_hat": None if samples.r_hat is None else finite_or_none(samples.r_hat),
         "converged": samples.converged,
@@ -81,7 +81,7 @@ def _write_csv(samples: Samples, file: IO[str], for_terminal: bool) -> None:
         return to_cell(common.shown(name) if for_terminal else name)
 
     variables, log_weights = samples.variables, samples.log_weights
-    shown = variables.visible(list(range(len(variables))))
+    shown = range(len(variables))
     cells = [np.array([cell(state) for state in variables.state_names(variable)], object) for variable in shown]
     writer = csv.writer(file, lineterminator="\n")
     writer.writerow([cell(variables.name(variable)) for variable in shown] + ["log_weight"] * (log_weights is not None))

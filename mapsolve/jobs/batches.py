@@ -56,7 +56,7 @@ class _Cases:
         self._model, self._options, self._speller = model, options, Speller(model.variables)
         self.columns: dict[Hashable, str] = {}
         variables, taken = model.variables, {*_COLUMNS, *_OTHER_COLUMNS}
-        for name in variables.visible(variables.names()) if variables.are_named or variables.have_named_states else []:
+        for name in variables.names() if variables.are_named or variables.have_named_states else []:
             column = str(name)
             while column in taken:
                 column += " (state)"

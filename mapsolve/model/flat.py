@@ -317,16 +317,6 @@ class FlatModel:
         values: Floats = Scopes(self).selected(states)
         return values
 
-    def choose_greedily(self, states: Ints, variables: range) -> None:
-        """Give each of these variables in turn its best state under the factors that have no later variable."""
-        start, factors, _ = self.uses
-        for variable in variables:
-            total = np.zeros(self.sizes[variable])
-            for factor in factors[start[variable] : start[variable + 1]]:
-                if (scope := self.scope(factor)).max() == variable:
-                    total += self.table(factor)[tuple(slice(None) if v == variable else states[v] for v in scope)]
-            states[variable] = total.argmax()
-
     def scores(self, rows: Ints) -> Floats:
         scopes = Scopes(self)
         return np.array([scopes.score(states) for states in rows], float)

@@ -265,16 +265,8 @@ class FactorGraph:
         return (value, total) if beats else (-math.inf, None)
 
     def encode(self, assignment: Assignment | Sequence[int] | Ints) -> Ints:
-        """A checked array of all state indices, from an assignment that may leave out the auxiliary variables."""
-        hidden = self.variables.auxiliary
-        if not hidden or len(assignment) != len(self.variables) - len(hidden):
-            return self.variables.encode(assignment)
-        if isinstance(assignment, Mapping):
-            states = self.variables.encode({**dict.fromkeys(hidden, 0), **assignment})
-        else:
-            states = self.variables.encode(np.insert(assignment, hidden.start, np.zeros(len(hidden), np.int64)))
-        self.compact.choose_greedily(states, hidden)
-        return states
+        """A checked array of state indices."""
+        return self.variables.encode(assignment)
 
 
 def _weighted(block: Block, weights: ArrayLike) -> Block:

@@ -25,7 +25,7 @@ class Marginals(Mapping[Hashable, dict[Hashable, float]]):
         converged: bool | None = None,
     ) -> None:
         self._variables, self._state_start, self._values = variables, state_start, values
-        self._chosen = dict.fromkeys(variables.visible(list(range(len(state_start) - 1))) if chosen is None else chosen)
+        self._chosen = dict.fromkeys(range(len(state_start) - 1) if chosen is None else chosen)
         self.exact, self.converged = exact, converged
 
     def __getitem__(self, name: Hashable) -> dict[Hashable, float]:

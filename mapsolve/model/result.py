@@ -100,7 +100,7 @@ class Result:
         rows += [("gap", f"{self.gap:.3g}"), ("seconds", f"{self.seconds:.3f}")]
         if self.states is not None:
             pairs = (f"{name}={state}" for name, state in self.variables.decode(self.states[:most]).items())
-            rows.append(("assignment", listing(pairs, len(self.states) - len(self.variables.auxiliary), most, " ")))
+            rows.append(("assignment", listing(pairs, len(self.states), most, " ")))
         return rows
 
     def __str__(self) -> str:
@@ -122,5 +122,5 @@ class Result:
             "gap": finite_or_none(self.gap),
             "seconds": self.seconds,
             "stopped_by": self.stopped_by,
-            "states": None if self.states is None else self.variables.visible(self.states.tolist()),
+            "states": None if self.states is None else self.states.tolist(),
         }

@@ -54,10 +54,7 @@ def _parse_states(states: States, owner: str) -> tuple[int, dict[Hashable, int] 
 
 
 class Variables:
-    """A list of variables that only grows. Default names (0, 1, 2...) take no memory.
-
-    The `auxiliary` ones stand in for large tables of a file. The others determine them, so answers leave them out.
-    """
+    """A list of variables that only grows. Default names (0, 1, 2...) take no memory."""
 
     def __init__(self) -> None:
         self._sizes = array("q")
@@ -65,7 +62,6 @@ class Variables:
         self._index_of: dict[Hashable, int] = {}
         self._states_of: dict[int, dict[Hashable, int]] = {}
         self._state_count = 0
-        self.auxiliary = range(0)
 
     def __iter__(self) -> Iterator[Hashable]:
         return map(self.name, range(len(self)))
@@ -122,14 +118,6 @@ class Variables:
     def _count_in(self, count: int, states: int) -> None:
         require_variables(len(self._sizes) + count, self._state_count + states)
         self._state_count += states
-
-    def add_auxiliary(self, sizes: Ints) -> None:
-        self.auxiliary = range(len(self), len(self) + len(sizes))
-        self.add_sizes(sizes)
-
-    def visible(self, items: list[Any]) -> list[Any]:
-        """A list with an item per variable, without those of the auxiliary ones."""
-        return items[: self.auxiliary.start] + items[self.auxiliary.stop :] if self.auxiliary else items
 
     @property
     def are_named(self) -> bool:
@@ -247,4 +235,4 @@ class Variables:
             if variable < len(named):
                 named[variable] = self.state_names(variable)[named[variable]]
         names = list(map(self.name, range(len(named)))) if self._name_of else list(range(len(named)))
-        return dict(zip(self.visible(names), self.visible(named), strict=True))
+        return dict(zip(names, named, strict=True))

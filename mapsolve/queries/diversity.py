@@ -31,7 +31,7 @@ def solve_apart(
 ) -> Iterator[Result]:
     """Solve again and again, each time under one more linear constraint, up to a result that is not optimal."""
     flat, found = model.compact, list(earlier)
-    counted = np.array(model.variables.visible(list(range(flat.variable_count))), np.int64)
+    counted = np.arange(flat.variable_count)
     while not found or distance <= len(counted):
         blocks = [_away_from(flat.sizes[counted], states[counted], distance) for states in found]
         added = FlatModel.of_tables(flat.sizes, [counted] * len(blocks), blocks, np.full(len(blocks), LINEAR))

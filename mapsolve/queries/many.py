@@ -101,16 +101,13 @@ def _is_missing(cell: object) -> bool:
 
 
 def _from_array(variables: Variables, rows: Any) -> list[dict[int, int]]:
-    columns = variables.visible(list(range(len(variables))))
-    if rows.ndim != 2 or rows.shape[1] != len(columns) or rows.dtype.kind not in "iufb":
-        wanted = f"{len(columns)} columns of state indices"
+    if rows.ndim != 2 or rows.shape[1] != len(variables) or rows.dtype.kind not in "iufb":
+        wanted = f"{len(variables)} columns of state indices"
         raise InputError(f"an array of rows needs {wanted}, not {rows.dtype} of shape {rows.shape}")
     cells = np.ma.filled(rows.astype(float), -1)
     cells[np.isnan(cells)] = -1
-    wrong = (cells < -1) | (cells >= variables.sizes()[columns]) | (cells != cells.round())
+    wrong = (cells < -1) | (cells >= variables.sizes()) | (cells != cells.round())
     for row, column in np.argwhere(wrong)[:1].tolist():
-        name = variables.name(columns[column])
+        name = variables.name(column)
         raise InputError(f"row {row}: variable {name!r} has no state with index {rows[row, column]}")
-    return [
-        {columns[column]: state for column, state in enumerate(row) if state >= 0} for row in cells.astype(int).tolist()
-    ]
+    return [{column: state for column, state in enumerate(row) if state >= 0} for row in cells.astype(int).tolist()]

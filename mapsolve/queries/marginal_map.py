@@ -54,7 +54,7 @@ def marginal_map(
     started, limits = time.monotonic(), make_limits(time_limit, 1, memory_limit)
     model = as_model(model)
     chosen = model.variables.distinct(name_list(variables, "variables"))
-    given = {*chosen, *model.variables.observed(evidence), *model.variables.auxiliary}
+    given = {*chosen, *model.variables.observed(evidence)}
     if len(given) == len(model.variables) and not log_likelihoods(model.variables, soft_evidence):  # Nothing to sum.
         whole = solve(model, evidence, time_limit=time_limit, threads=1, memory_limit=memory_limit)
         states = None if whole.states is None else whole.states[chosen]

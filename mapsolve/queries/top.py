@@ -125,8 +125,7 @@ class _Listing:
         values = model.compact.scores(rows) if self.distance == 1 else ranker.values
         order = np.argsort(-values, kind="stable")
         if self.distance > 1:
-            counted = model.variables.visible(list(range(len(model.variables))))
-            order = order[far_apart(rows[order][:, counted], self.count, self.distance)]
+            order = order[far_apart(rows[order], self.count, self.distance)]
         exact = self.distance > 1 or model.objective_sign is not None
         for index in order.tolist():
             value, total = model.evaluate(rows[index], precision) if exact else (float(values[index]), None)

@@ -125,7 +125,7 @@ def test_a_penalty_that_must_be_paid_leaves_a_small_factor_its_say():
 
 def test_whole_objectives_come_in_full():
     model = mapsolve.read(CASES / "two-levels.wcnf")
-    names = model.variables.visible(list(model.variables.names()))
+    names = model.variables.names()
     for result in *mapsolve.solve_many(model, [{}]), mapsolve.marginal_map(model, names):
         assert (result.status, repr(result.objective)) == ("optimal", "1000000000000003")
     ranked = mapsolve.top(model, 2)
