@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from mapsolve.formats.constraints import as_wholes
 from mapsolve.formats.text import as_sparse, plain_cost
 from mapsolve.model.decomposition import SMALL_ENTRIES, linear_parts
 from mapsolve.model.flat import ALL_DIFFERENT, AUTOMATON, NOGOOD, NOISY_MAX, SPARSE, TABLE, FlatModel
@@ -15,6 +14,7 @@ from mapsolve.model.kinds.all_different import IGNORED, AllDifferent
 from mapsolve.model.kinds.automaton import MOST_TRANSITIONS, Automaton
 from mapsolve.model.kinds.linear import Linear
 from mapsolve.model.kinds.sparse import Sparse
+from mapsolve.model.precision import as_wholes
 from mapsolve.support.arrays import Ints, starts_of
 from mapsolve.support.errors import LimitError
 

@@ -6,7 +6,7 @@ from mapsolve.model.flat import NOGOOD, SPARSE, FlatModel
 from mapsolve.model.kinds.nogood import nogoods
 from mapsolve.support.arrays import Floats, Ints, starts_of
 
-LONGEST_TABLE = 6  # Up to this many literals, the engines are quicker on a table, which like clauses can share.
+LONGEST_TABLE = 6  # Up to this many literals, the engines are as quick on a table, and like clauses share one.
 
 
 def clause_model(sizes: Ints, starts: Ints, variables: Ints, states: Ints, values: Floats) -> FlatModel:

@@ -7,12 +7,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from mapsolve.kernels.tables import fewest_decimals
 from mapsolve.model.flat import AUTOMATON, LINEAR, TABLE, FlatModel
 from mapsolve.model.kinds.automaton import MOST_TRANSITIONS, Automaton, closed
 from mapsolve.model.kinds.linear import Linear
 from mapsolve.model.limits import require_entries
-from mapsolve.model.precision import EXACT_WHOLES, in_steps
+from mapsolve.model.precision import EXACT_WHOLES, as_wholes
 from mapsolve.support.arrays import Floats, Ints, starts_of
 from mapsolve.support.errors import InputError, LimitError
 
@@ -25,12 +24,6 @@ _MEASURES: dict[str, Callable[[Floats], Floats]] = {
     "hard": np.sign,
     "within": lambda gaps: 1 - np.sign(gaps),
 }
-
-
-def as_wholes(numbers: Floats) -> tuple[Floats, float]:
-    """Decimals as whole numbers, whose sums and multiples are exact, and what to divide those by."""
-    decimals = fewest_decimals(numbers) or 0
-    return in_steps(numbers, decimals), 10.0**decimals
 
 
 def charges(counts: Floats, loss: float) -> Floats:
@@ -77,9 +70,7 @@ class Constraints:
 
     def add_automaton(self, scope: Ints, automaton: Automaton, scale: float = 1.0) -> None:
         """Its log values are divided by `scale`."""
-        divided = {id(layer): layer / (1.0, scale) for layer in automaton.layers}
-        layers = [divided[id(layer)] for layer in automaton.layers]
-        block = Automaton(layers, automaton.start, automaton.start_value / scale).block()
+        block = automaton.divided(scale).block()
         self.reserve(len(block))
         self.add(AUTOMATON, block, scope)
 

@@ -13,12 +13,13 @@ from itertools import combinations
 
 import numpy as np
 
-from mapsolve.formats.constraints import Constraints, as_wholes, charges
+from mapsolve.formats.constraints import Constraints, charges
 from mapsolve.formats.parameters import Parameters
 from mapsolve.formats.regular import Language, add_language, with_mistakes
 from mapsolve.model.flat import ALL_DIFFERENT, TABLE
 from mapsolve.model.kinds.all_different import IGNORED, AllDifferent
 from mapsolve.model.kinds.automaton import Automaton
+from mapsolve.model.precision import as_wholes
 from mapsolve.support.arrays import Floats, Ints, starts_of
 from mapsolve.support.errors import InputError, LimitError
 
@@ -332,23 +333,22 @@ def _bounds_of(rows: Sequence[tuple[int, ...]]) -> Bounds:
 
 
 def _changes_automaton(sizes: list[int], bounds: Bounds, loss: float) -> Automaton:
-    """A node holds the counts as far as they matter, and then the excess, which is charged as it arises."""
-    most_shortage = sum(low for low, _ in bounds.values())
-    place_of = {value: place for place, value in enumerate(bounds)}
+    """A node holds the counts as far as they matter, as the digits of one number; and the shortage less the excess,
+    down to 0. An excess is charged as it arises, and what is left of the shortage at the end."""
+    radix, values = len(sizes) + 1, sorted(value for value in bounds if value < max(sizes))
+    unit_of = {value: radix**place for place, value in enumerate(values)}
 
-    def step(position: int, node: tuple[int, ...], value: int) -> tuple[tuple[int, ...], float]:
+    def step(position: int, node: tuple[int, int], value: int) -> tuple[tuple[int, int], float]:
         if value not in bounds:
             return node, 0.0
-        (low, high), count = bounds[value], node[place := place_of[value]]
-        if count >= high:
-            return (*node[:-1], min(node[-1] + 1, most_shortage)), -loss
-        return (node if count >= low and high >= len(sizes) else (*node[:place], count + 1, *node[place + 1 :])), 0.0
+        (counts, uncharged), (low, high) = node, bounds[value]
+        if (count := counts // unit_of[value] % radix) >= high:
+            return (counts, max(0, uncharged - 1)), -loss
+        if count >= low and high >= len(sizes):
+            return node, 0.0
+        return (counts + unit_of[value], max(0, uncharged - (count < low))), 0.0
 
-    def finish(node: tuple[int, ...]) -> float:
-        shortage = sum(max(0, low - count) for (low, _), count in zip(bounds.values(), node, strict=False))
-        return loss * min(0, node[-1] - shortage)
-
-    return Automaton.unrolled(sizes, (0,) * (len(bounds) + 1), step, finish)
+    return Automaton.unrolled(sizes, (0, sum(low for low, _ in bounds.values())), step, lambda node: -loss * node[1])
 
 
 CAN_GAIN = ("wregular",)  # All others have log values of 0 or less.

@@ -5,17 +5,19 @@ from __future__ import annotations
 import numpy as np
 
 from mapsolve.formats.clauses import clause_model
-from mapsolve.formats.constraints import LARGEST_SUM, TOO_HEAVY, Constraints, as_wholes
+from mapsolve.formats.constraints import LARGEST_SUM, TOO_HEAVY, Constraints
 from mapsolve.formats.costs import cost_model
 from mapsolve.formats.files import PathLike
 from mapsolve.formats.opb_syntax import Statements, Terms
 from mapsolve.model.flat import LINEAR, FlatModel
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.kinds.automaton import Automaton
+from mapsolve.model.precision import as_wholes
 from mapsolve.model.variables import Variables
 from mapsolve.support.arrays import Floats, Ints, Mask, gather_runs, starts_of
 from mapsolve.support.errors import InputError, LimitError
 
+_MOST_PRODUCTS = 3_000_000  # In all the nodes of one automaton, which take some seconds.
 Product = tuple[tuple[int, int], ...]  # Places in a scope, in order, each with its state.
 Node = frozenset[tuple[Product, float]]
 
@@ -131,8 +133,12 @@ def _polynomial(terms: Terms, own: range, low: float, high: float, loss: float) 
         positions = [position_of.setdefault(variable, len(position_of)) for variable in terms.variables[span].tolist()]
         literals = tuple(sorted(zip(positions, terms.states[span].tolist(), strict=True)))
         beginning.setdefault(literals[0][0], []).append((literals, float(terms.coefficients[term])))
+    room = _MOST_PRODUCTS
 
     def step(position: int, node: Node, state: int) -> tuple[Node, float]:
+        nonlocal room
+        if (room := room - len(node) - len(beginning.get(position, ()))) < 0:
+            raise LimitError("too many of them overlap")
         rest: dict[Product, float] = {}
         for literals, weight in *node, *beginning.get(position, ()):
             if literals[:1] != ((position, 1 - state),):

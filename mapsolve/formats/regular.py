@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from mapsolve.formats.constraints import Constraints, as_wholes, charges
+from mapsolve.formats.constraints import Constraints, charges
 from mapsolve.model.kinds.automaton import MOST_TRANSITIONS, Automaton, closed
-from mapsolve.model.structured import Transition, determinised
+from mapsolve.model.kinds.determinisation import arcs_by_state, determinised
+from mapsolve.model.precision import as_wholes
 from mapsolve.support.arrays import Ints
 from mapsolve.support.errors import LimitError
-
-_END = -1  # A node of our own, and the mark that leads to it.
 
 
 class Language(NamedTuple):
@@ -50,32 +49,22 @@ def with_mistakes(language: Language, states: int, loss: float, *, edits: bool) 
 
 
 def add_language(factors: Constraints, scope: Ints, language: Language) -> None:
-    wholes, scale = as_wholes(np.array([value for part in language for value in part.values()], float))
-    values, sizes = iter(wholes.tolist()), factors.sizes[scope].tolist()
-    parts: list[dict[Any, float]] = [
-        {key: value for key, value in zip(part, values, strict=False) if value > -math.inf} for part in language
-    ]
-    starts, ends, arcs = parts
-    if len(starts) == 1 and len({arc[:2] for arc in arcs}) == len(arcs):
-        factors.add_automaton(scope, _layered(factors, sizes, Language(starts, ends, arcs)), scale)
-        return
-    # A mark after the last variable collects the values of the ends.
-    transitions: list[Transition] = [(a, state, b, value) for (a, state, b), value in arcs.items()]
-    transitions += [(node, _END, _END, value) for node, value in ends.items()]
-    *layers, last, marks = determinised([*map(range, sizes), [_END]], transitions, starts, {_END}).layers
-    factors.add_automaton(scope, Automaton([*layers, closed(last, marks[:, 0, 1])]), scale)
-
-
-def _layered(factors: Constraints, sizes: list[int], language: Language) -> Automaton:
-    """A deterministic automaton, in which variables of one size share a layer."""
-    ((start, start_value),) = language.starts.items()
-    nodes = dict.fromkeys([start, *language.ends, *(node for arc in language.arcs for node in arc[::2])])
-    number_of = {node: number for number, node in enumerate(nodes)}
-    factors.reserve(2 * len(nodes) * max(sizes))
-    whole, final_values = np.tile([0, -math.inf], (len(nodes), max(sizes), 1)), np.full(len(nodes), -math.inf)
-    for (source, state, target), value in language.arcs.items():
-        whole[number_of[source], state : state + 1] = number_of[target], value
-    final_values[[number_of[node] for node in language.ends]] = list(language.ends.values())
-    layer_of = {size: whole[:, :size] for size in set(sizes)}
-    *layers, last = map(layer_of.__getitem__, sizes)
-    return Automaton([*layers, closed(last, final_values)], 0, start_value)
+    nodes = dict.fromkeys([*language.starts, *language.ends, *(node for arc in language.arcs for node in arc[::2])])
+    number_of, sizes = {node: number for number, node in enumerate(nodes)}, factors.sizes[scope].tolist()
+    sides = [[side.get(node, -math.inf) for node in nodes] or [-math.inf] for side in (language.starts, language.ends)]
+    wholes, scale = as_wholes(np.concatenate([*sides, list(language.arcs.values())]))
+    starts, ends, values = np.split(wholes, [len(sides[0]), 2 * len(sides[0])])
+    pairs = zip(language.arcs, values.tolist(), strict=True)
+    transitions = [(number_of[source], state, number_of[target], value) for (source, state, target), value in pairs]
+    factors.reserve(2 * len(starts) * max(sizes))
+    if len(language.starts) == 1 and len({arc[:2] for arc in language.arcs}) == len(language.arcs):
+        whole = np.tile([0, -math.inf], (len(starts), max(sizes), 1))
+        for source, state, target, value in transitions:
+            whole[source, state : state + 1] = target, value
+        layer_of = {size: whole[:, :size] for size in set(sizes)}
+        *layers, last = map(layer_of.__getitem__, sizes)
+        automaton = Automaton([*layers, closed(last, ends)], 0, starts[0])
+    else:
+        arcs = arcs_by_state(transitions)
+        automaton = determinised([[arcs[state] for state in range(size)] for size in sizes], starts, ends)
+    factors.add_automaton(scope, automaton, scale)

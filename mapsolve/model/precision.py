@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mapsolve.kernels.tables import fewest_decimals
 from mapsolve.model.flat import FlatModel
 from mapsolve.support.arrays import Floats, Ints
 
@@ -94,6 +95,12 @@ def in_steps(values: Floats, decimals: int) -> Floats:
 
         steps[long] = [float(Decimal(repr(value)).scaleb(decimals)) for value in values[long].tolist()]
     return steps
+
+
+def as_wholes(numbers: Floats) -> tuple[Floats, float]:
+    """Decimals as whole numbers, whose sums and multiples are exact, and what to divide those by."""
+    decimals = fewest_decimals(numbers) or 0
+    return in_steps(numbers, decimals), 10.0**decimals
 
 
 def magnitude_at(model: FlatModel, value: float) -> float:

@@ -13,10 +13,12 @@ from mapsolve.model.factor import log_table, name_list
 from mapsolve.model.flat import ALL_DIFFERENT, AUTOMATON, LINEAR, NOGOOD, NOISY_MAX, SPARSE, Block
 from mapsolve.model.kinds.all_different import IGNORED, AllDifferent
 from mapsolve.model.kinds.automaton import Automaton, closed
+from mapsolve.model.kinds.determinisation import arcs_by_state, determinised
 from mapsolve.model.kinds.linear import Linear
 from mapsolve.model.kinds.nogood import Nogood
 from mapsolve.model.kinds.noisy_max import NoisyMax
 from mapsolve.model.kinds.sparse import Sparse
+from mapsolve.model.precision import as_wholes
 from mapsolve.model.variables import Variables
 from mapsolve.support.arrays import Floats
 from mapsolve.support.errors import InputError
@@ -180,12 +182,17 @@ def automaton(variables: Variables, names: Any, given: Any, start: Any, accept: 
     for role, node in ("start", start), *(("accept", node) for node in accepted):
         if node not in nodes:
             raise InputError(f"{role} names {node!r}, which is in no transition")
-    if len({transition[:2] for transition in transitions}) < len(transitions):
-        return _block(scope, AUTOMATON, determinised(domains, transitions, {start: 0.0}, set(accepted)).block())
     number_of = {node: number for number, node in enumerate(nodes)}
-    layer_of = {domain: _layer(domain, transitions, number_of) for domain in set(domains)}
     final_values = np.full(len(nodes), -np.inf)
     final_values[[number_of[node] for node in accepted]] = 0
+    if len({transition[:2] for transition in transitions}) < len(transitions):
+        wholes, scale = as_wholes(np.array([transition[3] for transition in transitions]))
+        pairs = zip(transitions, wholes.tolist(), strict=True)
+        arcs = arcs_by_state((number_of[a], state, number_of[b], value) for (a, state, b, _), value in pairs)
+        starts = np.where(np.arange(len(nodes)) == number_of[start], 0, -np.inf)
+        by_variable = [[arcs[state] for state in domain] for domain in domains]
+        return _block(scope, AUTOMATON, determinised(by_variable, starts, final_values).divided(scale).block())
+    layer_of = {domain: _layer(domain, transitions, number_of) for domain in set(domains)}
     layers = [*map(layer_of.__getitem__, domains[:-1]), closed(layer_of[domains[-1]], final_values)]
     return _block(scope, AUTOMATON, Automaton(layers, number_of[start]).block())
 
@@ -199,32 +206,6 @@ def _layer(domain: Sequence[Hashable], transitions: list[Transition], number_of:
         if state in index_of:
             layer[number_of[source], index_of[state]] = number_of[target], value
     return layer
-
-
-def determinised(
-    domains: Sequence[Sequence[Hashable]],
-    transitions: list[Transition],
-    starts: dict[Hashable, float],
-    accepted: set[Hashable],
-) -> Automaton:
-    """Where a word has several paths, its best counts. A new node holds how far each old one lies behind the best."""
-    leaving: dict[tuple[Hashable, Hashable], list[tuple[Hashable, float]]] = {}
-    for source, state, target, value in transitions:
-        leaving.setdefault((source, state), []).append((target, value))
-
-    def step(position: int, node: frozenset[tuple[Hashable, float]], state: int) -> tuple[Any, float] | None:
-        reached: dict[Hashable, float] = {}
-        for source, behind in node:
-            for target, value in leaving.get((source, domains[position][state]), ()):
-                reached[target] = max(reached.get(target, -math.inf), behind + value)
-        if (best := max(reached.values(), default=-math.inf)) == -math.inf:
-            return None
-        return frozenset((target, value - best) for target, value in reached.items()), best
-
-    def finish(node: frozenset[tuple[Hashable, float]]) -> float:
-        return max((behind for end, behind in node if end in accepted), default=-math.inf)
-
-    return Automaton.unrolled([len(domain) for domain in domains], frozenset(starts.items()), step, finish)
 
 
 def _family(variables: Variables, child: Hashable, parents: Any) -> list[int]:

@@ -48,6 +48,25 @@ def test_sgcc_counts_the_variables_that_must_change(bounds):
     assert (values.ravel() == -2 * changes).all()
 
 
+def test_a_soft_automaton_on_a_long_row_stays_small():
+    """A nonogram's row. Its cost is the distance to the nearest of the rows that have these blocks."""
+    blocks, length, arcs, node = [2, 1, 3, 2, 1, 4], 25, [(0, 0, 0)], 0
+    for block in blocks:
+        arcs += [(node + cell, 1, node + cell + 1) for cell in range(block)]
+        node += block + 1
+        arcs += [(node - 1, 0, node), (node, 0, node)]
+    automaton = f"{node + 1} 1 0 2 {node - 1} {node} {len(arcs)} {' '.join(map(str, itertools.chain(*arcs)))}"
+    scope = " ".join(map(str, range(length)))
+    model = read("wcsp", f"x {length} 2 1 999 {'2 ' * length} {length} {scope} -1 sregular var 3 {automaton}")
+    assert len(model.compact.values) < 20_000
+    rows = []
+    for places in itertools.combinations(range(length - sum(blocks) + 1), len(blocks)):
+        starts = np.cumsum([0, *blocks[:-1]]) + places
+        rows.append(np.isin(range(length), np.concatenate([*map(np.arange, starts, starts + blocks)])))
+    words = np.random.default_rng(0).integers(2, size=(200, length))
+    assert (model.compact.scores(words) == -3 * (words[:, None] != np.array(rows)).sum(axis=2).min(axis=1)).all()
+
+
 def test_parameters_may_go_without_their_names_and_variables_by_theirs():
     text = "{{x <9.0}{a 3 b 3 c 3}{{[a b c] knapsackv [2 [[a 1 1][1 2 1]]]} g {[c b] ssame [0.5 [b][c]]}}}"
     assert mapsolve.solve(read("cfn", text)).assignment == {"a": 1, "b": 2, "c": 2}

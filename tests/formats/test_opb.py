@@ -92,6 +92,13 @@ def test_other_names_and_maximising():
     assert (result.objective, result.assignment) == (2.5, {"tea": 1, "milk[1]": 0})
 
 
+def test_a_constraint_with_too_many_products_is_refused(monkeypatch):
+    monkeypatch.setattr("mapsolve.formats.opb._MOST_PRODUCTS", 1000)
+    products = " ".join(f"+{a * b} x{a} x{b}" for a, b in itertools.combinations(range(1, 20), 2))
+    with pytest.raises(mapsolve.LimitError, match="line 2: this constraint has product terms, and too many"):
+        read(f"min: +1 x1;\n{products} >= 99;")
+
+
 def test_long_constraints_are_one_factor_each():
     terms = " ".join(f"+1 x{number}" for number in range(1, 1001))
     assert read(f"{terms} >= 1;\n{terms} <= 999;\n{terms} = 7;").compact.factor_kinds.tolist() == [

@@ -61,6 +61,12 @@ class Automaton(NamedTuple):
         header = self.start, self.start_value, max(map(len, distinct.values()))
         return np.concatenate([header, index, *distinct.values()], axis=None)
 
+    def divided(self, scale: float) -> Automaton:
+        """With each log value divided by this. Layers stay shared."""
+        layer_of = {id(layer): layer for layer in self.layers}
+        layer_of = {key: layer / (1.0, scale) for key, layer in layer_of.items()}
+        return Automaton([layer_of[id(layer)] for layer in self.layers], self.start, self.start_value / scale)
+
     def _widths(self) -> list[int]:
         """The nodes before each variable and after the last; of the first ones only the start counts."""
         return [1, *map(len, self.layers[1:]), 1]
