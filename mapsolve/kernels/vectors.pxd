@@ -7,7 +7,8 @@
 #
 # Compilers vectorise a loop along an array by themselves, but seldom keep a short array of sums in registers. For
 # that, `lanes` is `LANES` floats (8, 4 or 1) side by side. Cast any float pointer to `p_lanes`, start a sum from
-# `NO_LANES`, and use + - * between lanes, or with a `cython.float`. Declare every variable that holds lanes.
+# `NO_LANES`, and use + - * between lanes, or with a `cython.float`; `greater` is the maximum of each lane.
+# Declare every variable that holds lanes.
 # `double_lanes` is the same for `DOUBLE_LANES` doubles.
 
 cdef extern from *:
@@ -15,6 +16,7 @@ cdef extern from *:
     #if defined(__x86_64__) && defined(__GLIBC__) && __GNUC__ >= 8 && !defined(__SANITIZE_ADDRESS__)
     #define MAPSOLVE_WIDE __attribute__((flatten, target_clones("fma", "default")))
     #define MAPSOLVE_LANES 8
+    #pragma GCC diagnostic ignored "-Wpsabi"  /* Lanes pass only between functions of one module. */
     #elif defined(__GNUC__)
     #define MAPSOLVE_WIDE
     #define MAPSOLVE_LANES 4
@@ -29,11 +31,19 @@ cdef extern from *:
     typedef float mapsolve_lanes;
     typedef double mapsolve_double_lanes;
     #endif
+    static CYTHON_INLINE mapsolve_lanes mapsolve_greater(mapsolve_lanes first, mapsolve_lanes second) {
+        float a[MAPSOLVE_LANES], b[MAPSOLVE_LANES];
+        *(mapsolve_lanes*)a = first, *(mapsolve_lanes*)b = second;
+        #pragma GCC unroll 1  /* As a loop this becomes one instruction; unrolled first, it stays one per lane. */
+        for (int lane = 0; lane < MAPSOLVE_LANES; lane++) a[lane] = a[lane] > b[lane] ? a[lane] : b[lane];
+        return *(mapsolve_lanes*)a;
+    }
     """
     ctypedef void wide_void "MAPSOLVE_WIDE void"
     ctypedef float lanes "mapsolve_lanes"
     ctypedef double double_lanes "mapsolve_double_lanes"
     const lanes NO_LANES "((mapsolve_lanes){0})"
+    lanes greater "mapsolve_greater"(lanes first, lanes second) noexcept nogil
     enum:
         LANES "MAPSOLVE_LANES"
         DOUBLE_LANES "((MAPSOLVE_LANES + 1) / 2)"

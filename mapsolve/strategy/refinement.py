@@ -120,7 +120,7 @@ class Refinement:
         if self.with_core and shifted.model.is_plain and all(task.ended for task in self._cores):
             self._cores = [
                 self.scheduler.add(
-                    solve_core(shifted, ascent.round(), _solve_alone), shifted, 4, 0.3, engine="loose core"
+                    solve_core(shifted, ascent.round(), solve_alone), shifted, 4, 0.3, engine="loose core"
                 )
             ]
 
@@ -172,7 +172,7 @@ def _cancel(tasks: list[Task]) -> None:
         task.ended = True
 
 
-def _solve_alone(problem: Problem) -> Steps:
+def solve_alone(problem: Problem) -> Steps:
     scheduler = Scheduler(problem)
     for part in independent_parts(simplified(problem)):
         eliminate_if_cheap(part)

@@ -13,6 +13,7 @@ from cython.cimports.libc.math import INFINITY, fabs
 from cython.cimports.mapsolve.kernels.base import ModelKernel
 from cython.cimports.mapsolve.kernels.flow.maxflow import MaxFlow
 from cython.cimports.mapsolve.kernels.sums import Sum, add, value_of
+from cython.cimports.mapsolve.kernels.upward import above
 
 ULP = cython.declare(cython.const[cython.double], 2.220446049250313e-16)
 
@@ -261,12 +262,3 @@ def coupling(table: p_double) -> i64:
         return (equal > unequal) - (equal < unequal)
     noise: float = 4 * ULP * (fabs(table[0]) + fabs(table[1]) + fabs(table[2]) + fabs(table[3]))
     return (equal > unequal + noise) - (equal < unequal - noise)
-
-
-@cfunc
-@inline
-@nogil
-@exceptval(check=False)
-def above(rounded: float) -> float:
-    """At least the exact result of the addition that gave this number."""
-    return max(rounded * (1 + ULP), rounded * (1 - ULP))

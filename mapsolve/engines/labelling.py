@@ -1,0 +1,88 @@
+"""Labelling problems at full size: message passing for the bound, and minimum cuts for the assignment."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from mapsolve.kernels.labelling.convex import ConvexMoves
+from mapsolve.kernels.labelling.moves import Moves
+from mapsolve.relaxation.labelling import LabelDual, Losses
+from mapsolve.runtime.problem import Problem
+from mapsolve.structure.labelling import Labelling
+from mapsolve.support.arrays import Ints
+
+_SWEEPS_PER_ROUNDING = 4  # Roundings that lie closer differ too little to pay for their fusion.
+_MOVER_WORK = 200  # For a node of a network, with its edges and its share of the flow.
+# Expansion offers a label to the nodes where its belief is this near the best, in spreads of an average edge. On
+# stereo pairs the narrowest finds most of the gain, at a third of the cost of offering it to all.
+_MARGINS = 0.02, 0.02, 0.1, 0.02, 0.4
+
+
+class LabelAscent:
+    """`states` is the best assignment, by node. `bound` and `losses` belong to the shifts that `settle` left."""
+
+    def __init__(self, problem: Problem, labelling: Labelling, dual: LabelDual) -> None:
+        self.problem, self.dual = problem, dual
+        self.bound, self.losses = math.inf, Losses(np.empty(0), np.empty(0))
+        self.states = np.empty(0, np.int64) if problem.states is None else problem.states[dual.order]
+        self._moves, self._expansions = Moves(dual.graph), 0
+        spreads = np.array([np.ptp(table.entries) for table in labelling.tables])
+        self._spread = float(np.mean(labelling.weights * spreads[labelling.table_of]))
+
+    def climb(self, sweeps: int) -> float:
+        """Sweep so many times, fusing roundings into the assignment. Like `settle` and `expand`, return the work."""
+        work, rounded = 2 * sweeps * self.dual.pass_work, np.zeros(self.dual.graph.node_count, np.int64)
+        for left in reversed(range(sweeps)):
+            self.dual.sweep(None if left % _SWEEPS_PER_ROUNDING else rounded)
+            if self.problem.finished:
+                break
+            if not left % _SWEEPS_PER_ROUNDING:
+                work += self.fuse(rounded)
+        return work
+
+    def fuse(self, proposal: Ints) -> float:
+        """Take the best parts of a possible assignment."""
+        if not len(self.states):
+            self.states = proposal.copy()
+        movers: int = self._moves.fuse(self.states, proposal)
+        self.problem.offer(self.dual.in_model_order(self.states))
+        return _MOVER_WORK * movers + 10 * self.problem.model.factor_count
+
+    def settle(self) -> float:
+        self.bound, self.losses = self.dual.settle(self.states)
+        self.problem.tighten(self.bound)
+        return self.dual.pass_work + self.dual.measure_work
+
+    def expand(self) -> float:
+        """One expansion move for each label (Boykov, Veksler and Zabih 2001), among the nodes that the dual picks."""
+        nodes, margin = np.arange(len(self.states)), self._spread * _MARGINS[self._expansions % len(_MARGINS)]
+        candidates, before = self.dual.labels_within(nodes, np.full(len(nodes), margin)), self.states.copy()
+        self._expansions += 1
+        movers = 0
+        for label in range(self.dual.label_count):
+            if not self.problem.finished:
+                movers += self._moves.expand(self.states, label, np.flatnonzero(candidates[:, label]))
+        self.problem.offer(self.dual.in_model_order(self.states))
+        self.dual.remeasure(np.flatnonzero(self.dual.graph.widened(before != self.states)), self.states, self.losses)
+        return _MOVER_WORK * movers + self.dual.measure_work
+
+
+def solve_by_steps(problem: Problem, dual: LabelDual) -> None:
+    """Solve a labelling that `is_convex`. Long steps come first, and halve once neither direction gains."""
+    moves = ConvexMoves(dual.graph)
+    states, value, step = moves.best_labels(), -math.inf, 1 << max(0, dual.label_count.bit_length() - 4)
+    while step and not problem.finished:
+        direction, idle = 1, 0
+        while idle < 2 and not problem.finished:
+            moves.move(states, direction * step)
+            assignment = dual.in_model_order(states)
+            if (score := problem.model.score(assignment)) > value:
+                value, idle = score, 0
+                problem.offer(assignment)
+            else:
+                idle += 1
+            direction = -direction
+        step //= 2
+    problem.tighten(math.nextafter(moves.bound(states) + dual.constant, math.inf))

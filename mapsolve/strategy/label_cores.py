@@ -1,0 +1,125 @@
+"""Closing a labelling problem's gap where it lies: in patches around the terms that the assignment fails.
+
+This is `loose_core.py` for a model too large to write out. Each patch has a small gap of its own, by which its labels
+are pruned before any table is written.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from mapsolve.engines.labelling import LabelAscent
+from mapsolve.relaxation.labelling import Excerpt, Losses
+from mapsolve.runtime.problem import Problem, Steps
+from mapsolve.support.arrays import Floats, Ints, Mask
+
+_FIRST_RINGS = 2  # Of neighbours around a failure. Each later round adds twice as many.
+_LARGEST_CORE = 0.6  # The share of all nodes.
+_SUMMING_ERROR = 1e-9  # Relative, and far more than a sum of losses can be off by.
+# What the general engines take to get going, and the memory that they hold.
+_ENTRY_WORK, _FACTOR_WORK = 150, 2000
+_ENTRY_BYTES, _FACTOR_BYTES = 60, 600
+
+
+def starting_work(problem: Problem, excerpt: Excerpt) -> float:
+    """Infinite if it does not fit."""
+    fits = problem.limits.memory.allows(_ENTRY_BYTES * excerpt.entry_count + _FACTOR_BYTES * excerpt.factor_count)
+    return _ENTRY_WORK * excerpt.entry_count + _FACTOR_WORK * excerpt.factor_count if fits else np.inf
+
+
+class _Patches(Problem):
+    """The terms outside count at their best, so its bounds hold for the whole, but its assignments may not."""
+
+    def __init__(self, whole: Problem, excerpt: Excerpt, slack: float) -> None:
+        super().__init__(excerpt.model, whole.limits)
+        self.whole, self._slack, self.bound = whole, slack, excerpt.model.ceiling
+
+    @property
+    def slack(self) -> float:
+        return self._slack
+
+    @property
+    def cutoff(self) -> float:
+        return max(self.whole.cutoff, self.value + self._slack)
+
+    def _improved(self, states: Ints) -> None:
+        pass
+
+    def _tightened(self) -> None:
+        self.whole.tighten(self.bound)
+
+
+class LabelCore:
+    """One attempt, on the shifts that the ascent has settled. `work` is what the next round would take to start.
+
+    Invariant: within each patch of `_core` that `_excerpt` leaves out, `_states` is best, to within `_unclosed` in all.
+    """
+
+    def __init__(self, problem: Problem, ascent: LabelAscent) -> None:
+        self.problem, self.ascent, self.dual = problem, ascent, ascent.dual
+        self._states, self._losses = ascent.states.copy(), Losses(*map(np.copy, ascent.losses))
+        self._core, self._rings = np.zeros(len(self._states), bool), _FIRST_RINGS
+        # A quarter of the slack excuses the smallest losses, and the rounds share half of it.
+        self._slack, self._unclosed = problem.slack / 4, 0.0
+        self._negligible = _largest_excused(np.concatenate(ascent.losses), self._slack)
+        self._excerpt = self._grown()
+
+    @property
+    def work(self) -> float:
+        return np.inf if self._excerpt is None else starting_work(self.problem, self._excerpt)
+
+    def solve(self, solver: Callable[[Problem], Steps], budget: float) -> float:
+        """Solve the patches, and widen those whose answers fail at their borders, while the budget lasts.
+
+        Return the work done.
+        """
+        spent = 0.0
+        while (excerpt := self._excerpt) and spent + self.work <= budget and not self.problem.finished:
+            patches = _Patches(self.problem, excerpt, self._slack)
+            patches.offer(excerpt.states_of(self.ascent.states[excerpt.nodes]))
+            for work in solver(patches):
+                if (spent := spent + work) > budget or self.problem.finished:
+                    break
+            assert patches.states is not None
+            self._states[excerpt.nodes] = excerpt.labels_of(patches.states)
+            self.problem.offer(self.dual.in_model_order(self._states))
+            if not patches.solved or self.problem.finished:
+                break
+            self._unclosed += max(0.0, patches.bound - patches.value)
+            self._slack, self._rings = self._slack / 2, 2 * self._rings
+            self.dual.remeasure(np.flatnonzero(self.dual.graph.widened(self._core)), self._states, self._losses)
+            self._excerpt = self._grown()
+            spent += 50 * self.problem.model.factor_count
+        return spent + self.ascent.fuse(self._states)
+
+    def _grown(self) -> Excerpt | None:
+        """Take in what fails outside the core, and return the patches that this changes, unless they are too much."""
+        (earlier, later), graph = self.dual.ends, self.dual.graph
+        added = (self._losses.nodes > self._negligible) & ~self._core
+        failed = np.flatnonzero(self._losses.edges > self._negligible)
+        added[self.dual.ends[:, failed[~self._core[self.dual.ends[:, failed]].all(axis=0)]]] = True
+        for _ in range(self._rings):
+            added = graph.widened(added)
+        self._core |= added
+        if not added.any() or self._core.mean() > _LARGEST_CORE:
+            return None
+        patch_of, edges = graph.components(self._core), np.flatnonzero(self._core[earlier] & self._core[later])
+        changed: Mask = np.bincount(patch_of[added], minlength=len(added)) > 0
+
+        def by_patch(losses: Losses) -> Floats:
+            inside = np.bincount(patch_of[earlier[edges]], losses.edges[edges], len(added))
+            return np.add(inside, np.bincount(patch_of[self._core], losses.nodes[self._core], len(added)), dtype=float)
+
+        nodes = np.flatnonzero(changed[patch_of])
+        live = self.dual.labels_within(nodes, by_patch(self.ascent.losses)[patch_of[nodes]] * (1 + _SUMMING_ERROR))
+        proved_loss = float(by_patch(self._losses)[~changed].sum()) * (1 - _SUMMING_ERROR) - self._unclosed
+        return Excerpt(self.dual, nodes, live, self.ascent.bound - max(0.0, proved_loss))
+
+
+def _largest_excused(losses: Floats, allowance: float) -> float:
+    """A level such that the losses up to it add up to no more than the allowance."""
+    small = np.sort(losses[(losses > 0) & (losses <= allowance)])
+    count = int(np.searchsorted(small.cumsum(), allowance, "right"))
+    return allowance if count == len(small) else float(np.nextafter(small[count], 0))

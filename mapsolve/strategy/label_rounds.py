@@ -1,0 +1,120 @@
+"""The course of a labelling problem: rounds of sweeps, with moves and cores between them, then the general engines."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from contextlib import closing
+from functools import cached_property
+
+import numpy as np
+
+from mapsolve.engines.labelling import LabelAscent, solve_by_steps
+from mapsolve.kernels.labelling.convex import is_convex
+from mapsolve.presolve.restriction import Restriction, all_live
+from mapsolve.relaxation.labelling import Excerpt, LabelDual
+from mapsolve.runtime.lattice import in_whole_steps
+from mapsolve.runtime.problem import Problem, Reduced
+from mapsolve.strategy.label_cores import LabelCore, starting_work
+from mapsolve.strategy.refinement import solve_alone
+from mapsolve.structure.labelling import Labelling
+
+_LONGEST_ROUND = 12  # In the work that ends a round. Rounds double up to here, so that early bounds come soon.
+_FRUITFUL_MOVES, _IDLE_MOVES = 0.3, 0.05  # Work on expansion, relative to that on sweeps, by whether it last gained.
+_CORE_SHARE = 0.7  # The same for cores.
+_CORE_HEADROOM = 3  # A core is tried if the budget covers its start so many times.
+# The share of the gap by which the bound must fall while the sweeps' work doubles, or they are slow, or spent.
+_SLOW, _SPENT = 0.03, 1e-4
+_WORTH_PRUNING = 0.5  # The share of entries that may stay, or a plain model keeps its shared tables.
+
+
+def solve_labelling(problem: Problem, labelling: Labelling) -> Problem:
+    """Work until the problem is finished, or return what is left of it for the general engines."""
+    limits = problem.limits
+    limits.memory.require(LabelDual.bytes_for(labelling), "the solver", "raise the limit")
+    with closing(LabelDual(labelling, limits.threads, limits.stop)) as dual:
+        if is_convex(dual.graph):
+            with limits.statistics.running("convex steps"):
+                solve_by_steps(problem, dual)
+        return problem if problem.finished else _Rounds(LabelAscent(problem, labelling, dual)).run()
+
+
+class _Rounds:
+    def __init__(self, ascent: LabelAscent) -> None:
+        self.ascent, self.problem, self.dual = ascent, ascent.problem, ascent.dual
+        self._work = {"labelling": 0.0, "expansion": 0.0, "loose core": 0.0}
+        self._bounds: list[tuple[float, float]] = []  # After so much work on sweeps.
+        self._move_share = _FRUITFUL_MOVES
+        self._core_budget = 0.0  # Of the last attempt.
+
+    @cached_property
+    def _stepped(self) -> Problem:
+        """Finding the steps takes a pass over all values, which the first answers do not wait for."""
+        return in_whole_steps(self.problem)
+
+    def _charge(self, engine: str, job: Callable[[], float]) -> None:
+        if not self.problem.finished:
+            with self.problem.limits.statistics.running(engine) as record:
+                work = job()
+                record.work += work
+            self._work[engine] += work
+
+    def run(self) -> Problem:
+        sweeps, longest = 1, math.ceil(_LONGEST_ROUND * (1 + self.dual.measure_work / self.dual.pass_work) / 2)
+        while True:
+            self._charge("labelling", lambda: self.ascent.climb(sweeps))  # noqa: B023
+            self._charge("labelling", self.ascent.settle)
+            self._bounds.append((self._work["labelling"], self.problem.bound))
+            if sweeps > 4 and self._work["expansion"] < self._move_share * self._work["labelling"]:
+                self._charge("expansion", self._expand)
+            if self.problem.finished:
+                return self.problem
+            if sweeps > 4 and (rest := self._try_to_close()):
+                return rest
+            sweeps = min(2 * sweeps, longest)
+
+    def _expand(self) -> float:
+        value, work = self.problem.value, self.ascent.expand()
+        self._move_share = _FRUITFUL_MOVES if self.problem.value > value else _IDLE_MOVES
+        return work
+
+    def _progress(self) -> float:
+        """The share of the gap that the later half of the sweeps has closed."""
+        earlier = next(bound for work, bound in reversed(self._bounds) if work <= self._work["labelling"] / 2)
+        return (earlier - self.problem.bound) / max(earlier - self.problem.value, math.ulp(0))
+
+    def _try_to_close(self) -> Problem | None:
+        """Try the core if its turn has come. Return the rest of the problem once sweeps and cores are of no use."""
+        slow = self._progress() < _SLOW
+        budget = _CORE_SHARE * self._work["labelling"] - self._work["loose core"]
+        if slow:
+            budget = max(budget, 2 * self._core_budget, self._work["labelling"])
+        elif budget < 1.5 * self._core_budget:
+            return None
+        self._stepped.tighten(self.ascent.bound)
+        core = LabelCore(self._stepped, self.ascent)
+        if slow and math.isfinite(core.work):
+            budget = max(budget, _CORE_HEADROOM * core.work)
+        if slow and (self._core_budget or core.work == math.inf) and (rest := self._rest(budget, core.work)):
+            return rest
+        if _CORE_HEADROOM * core.work <= budget:
+            self._core_budget = budget
+            self._charge("loose core", lambda: core.solve(solve_alone, budget))
+        return self.problem if self.problem.finished else None
+
+    def _rest(self, budget: float, core_work: float) -> Problem | None:
+        """The whole without the labels that cannot beat the cutoff, if the general engines can afford it by now."""
+        problem, nodes = self._stepped, np.arange(len(self.ascent.states))
+        cutoff, bound = problem.cutoff, self.ascent.bound
+        live = self.dual.labels_within(nodes, np.full(len(nodes), max(0.0, bound - cutoff)))
+        excerpt = Excerpt(self.dual, nodes, live, bound)
+        if (work := starting_work(problem, excerpt)) == math.inf:
+            if core_work == math.inf and self._progress() < _SPENT and self._move_share == _IDLE_MOVES:
+                raise MemoryError
+            return None
+        if work > budget and core_work < math.inf:
+            return None
+        if excerpt.entry_count > _WORTH_PRUNING * problem.model.entry_count:
+            return self.problem
+        pruned = Reduced(problem, excerpt, cutoff)
+        return Reduced(pruned, Restriction(pruned.model, all_live(pruned.model), stop=problem.limits.stop))

@@ -1,0 +1,96 @@
+import math
+
+import numpy as np
+import pytest
+from labelling_cases import Picture, distance_table, grid_pairs, noisy_picture, random_picture
+
+import mapsolve
+from mapsolve.runtime.problem import Limits
+from mapsolve.runtime.tracker import Tracker
+from mapsolve.runtime.tuning import Tuning
+from mapsolve.strategy.auto import solve_by_engines
+from mapsolve.strategy.label_cores import LabelCore
+from mapsolve.strategy.label_rounds import solve_labelling
+from mapsolve.strategy.refinement import solve_alone
+
+
+def solved(model, evidence=None, off=()):
+    tracker = Tracker(model, evidence or {}, Limits(tuning=Tuning(switched_off=frozenset(off))))
+    tracker.supervise(lambda: solve_by_engines(tracker))
+    return tracker.result("auto"), tracker.limits.statistics.engines
+
+
+def test_rounds_and_what_they_leave_match_brute_force():
+    left = 0
+    for seed in range(80):
+        picture = random_picture(seed)
+        tracker, labelling = picture.start()
+        rest = solve_labelling(tracker, labelling)
+        left += not rest.finished
+        solve_by_engines(rest)
+        result = tracker.result("test")
+        assert result.status == "optimal"
+        assert result.log_value == pytest.approx(picture.optimum(), abs=tracker.precision.fine)
+    assert 5 < left < 75
+
+
+def test_cores_on_unfinished_shifts_never_cut_off_the_optimum():
+    """Long strips have several patches, which grow and merge, and elimination knows their optima."""
+    proved = 0
+    for seed in range(40):
+        picture = noisy_picture(
+            seed, grid_pairs(150, 3), 5, 0.6 * distance_table(5, 1 + seed % 2, 2), whole=seed % 3 == 0
+        )
+        optimum, ascent = mapsolve.solve(picture.model, method="ve").log_value, picture.ascent(1 + seed % 6)
+        if not ascent.problem.finished:
+            LabelCore(ascent.problem, ascent).solve(solve_alone, 1e10)
+            assert ascent.problem.bound >= optimum - 1e-9
+            proved += ascent.problem.solved
+    assert proved > 20
+
+
+def superpixel_pairs(count):
+    from scipy.spatial import Delaunay
+
+    corners = Delaunay(np.random.default_rng(0).random((count, 2))).simplices
+    return np.unique(np.sort(np.concatenate([corners[:, :2], corners[:, 1:], corners[:, ::2]])), axis=0)
+
+
+@pytest.mark.parametrize("whole", [False, True])
+@pytest.mark.parametrize("graph", ["grid", "diagonals", "volume", "superpixels"])
+def test_large_models_on_any_graph_agree_with_the_general_engines(graph, whole):
+    shape = (8, 8, 8) if graph == "volume" else (24, 24)
+    pairs = superpixel_pairs(500) if graph == "superpixels" else grid_pairs(*shape, diagonals=graph == "diagonals")
+    model = noisy_picture(0, pairs, 16, distance_table(16, 1, 2) / (1 if graph == "grid" else 2), whole=whole).model
+    (result, engines), (expected, others) = solved(model, {3: 5}), solved(model, {3: 5}, ["labelling"])
+    assert "labelling" in engines
+    assert "labelling" not in others
+    assert result.status == expected.status == "optimal"
+    assert result.log_value == pytest.approx(expected.log_value, abs=1e-6)
+
+
+def test_a_count_beside_weighted_pairs_is_obeyed():
+    picture = noisy_picture(0, grid_pairs(24, 24), 16, distance_table(16, 1, 2))
+    free = mapsolve.solve(picture.model)
+    label = int(free.states[0])
+    picture.model.add_count(range(3), label, at_most=0)
+    picture.scores[:3, label] = -np.inf
+    expected, result = mapsolve.solve(Picture(picture.scores, picture.groups).model), mapsolve.solve(picture.model)
+    assert result.status == "optimal"
+    assert result.log_value == pytest.approx(expected.log_value)
+    assert result.log_value < free.log_value
+
+
+def frustrated_picture(side, labels):
+    rng, pairs = np.random.default_rng(0), grid_pairs(side, side, diagonals=True)
+    table = rng.normal(size=(labels, labels))
+    return Picture(np.zeros((side**2, labels)), [(pairs, table, rng.uniform(0.5, 1, len(pairs)))])
+
+
+def test_limits_leave_an_answer_and_a_bound():
+    picture = frustrated_picture(20, 24)
+    for limit in {"time_limit": 0.1}, {"memory_limit": "2M"}:
+        result = mapsolve.solve(picture.model, threads=1, **limit)
+        assert result.stopped_by in limit
+        assert picture.values(result.states) == pytest.approx(result.log_value)
+        assert result.log_value < result.upper_bound < math.inf
