@@ -13,7 +13,7 @@ from mapsolve.runtime.problem import Problem, Steps
 
 _SLICE = 5e6  # Work. The solver cannot see the stop flag, but it loses little by a restart this often.
 # Work, fitted to times. An item is a literal that passes between Python and the solver, or a slot of a scope.
-_PER_PROPAGATION, _PER_CONFLICT, _PER_CALL, _PER_ITEM, _PER_CLAUSE, _PER_FACTOR = 60, 9000, 8000, 30, 300, 100_000
+_PER_PROPAGATION, _PER_CONFLICT, _PER_CALL, _PER_ITEM, _PER_CLAUSE, _PER_FACTOR = 40, 11_000, 8000, 30, 300, 100_000
 _PER_ENTRY, _PER_LITERAL = 10, 100  # Work of encoding.
 _BYTES_PER_LITERAL = 150  # At the peak of encoding. The solver takes less.
 _MOST_LITERALS = 3e6  # Encoding more would take over half a second, in which nothing polls the stop flag.
@@ -75,7 +75,7 @@ class Sat:
 
     @property
     def _propagation_work(self) -> float:
-        return _PER_PROPAGATION + 2 * self._clauses / self.formula.variable_count
+        return _PER_PROPAGATION + self._clauses / self.formula.variable_count / 2
 
     def _count(self, items: int) -> None:
         counts = self._solver.accum_stats()
