@@ -72,8 +72,7 @@ def solve_by_engines(problem: Problem) -> None:
             eliminate_if_cheap(part)
             if not part.finished:
                 _add_general_engines(scheduler, part)
-                if not logical:
-                    add_logic_engines(scheduler, part)
+                add_logic_engines(scheduler, part, again=logical)
                 if is_binary_pairwise(part.model):
                     add_quadratic_engines(scheduler, part)
     if not binary and not problem.finished:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import deque
 
 import numpy as np
 
@@ -13,9 +14,12 @@ from mapsolve.strategy.scheduler import Scheduler
 from mapsolve.strategy.shrinking import presolve_work
 
 _MOST_GRADED = 0.1  # The share of the factors of several variables that a logical model may have as tables of costs.
-_FIRST_TRY = 4e7  # Work, about what loading and starting the other engines takes.
+_FIRST_TRY = 3e7  # Work, about what loading and starting the other engines takes.
+_LONGEST_TRY = 8  # In first tries, for cores that stay promising.
 _SATISFYING_DELAY, _CORES_DELAY = 3e7, 6e7  # Work, within which the other engines finish most models.
-_MOST_LAG = 30  # Work that the others do for each unit of the cores', while their bound is far ahead.
+_SECOND_CORES_DELAY = 3e8  # A search that is stuck on one core may go through on the presolved model.
+_PROMISING = 3  # Doublings of the work so far that a proof would take, at the rate of the last.
+_LONGEST_PAUSE = 30  # Work that the others do for each unit of the cores'.
 
 
 def is_logical(model: FlatModel) -> bool:
@@ -31,22 +35,55 @@ def is_logical(model: FlatModel) -> bool:
     return bool(np.count_nonzero(graded | (kinds == NOISY_MAX)) < _MOST_GRADED * np.count_nonzero(several))
 
 
+class PacedCores:
+    """Cores, which pause the longer the slower their bound moves, and the further the other engines are ahead."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.doublings = 0.0
+        self._bounds: deque[tuple[float, float]] = deque()
+
+    def steps(self) -> Steps:
+        from mapsolve.engines.logic.cores import CoreSearch
+
+        problem, search = self.problem, CoreSearch(self.problem)
+        for work in search.run():
+            yield work
+            if search.paid and problem.margin > 0:
+                self._measure(search.sat.work, search.bound, search.paid * search.formula.unit)
+            elif search.sat.work > _FIRST_TRY + 10 * presolve_work(problem):
+                self.doublings = math.inf
+            if self.doublings > _PROMISING and 0 < problem.margin < math.inf and problem.best_states() is not None:
+                lag = max(0, search.bound - problem.bound) / problem.margin
+                yield Pause(work * min(_LONGEST_PAUSE, self.doublings / _PROMISING) * min(1, 1 / _LONGEST_PAUSE + lag))
+
+    def _measure(self, work: float, bound: float, paid: float) -> None:
+        """While the best assignment is poor the gap says little, and a bound that keeps growing is as good a sign."""
+        self._bounds.append((work, bound))
+        while len(self._bounds) > 1 and self._bounds[1][0] <= work / 2:
+            self._bounds.popleft()
+        earlier_work, earlier = self._bounds[0]
+        fall = earlier - bound if earlier_work <= work / 2 else paid
+        self.doublings = min(paid, bound - self.problem.cutoff) / fall if fall > 0 else math.inf
+
+
 def start_with_cores(scheduler: Scheduler, problem: Problem) -> None:
     """Give cores a try before presolve, whose larger tables would hide the clauses, and leave them running."""
-    scheduler.add(_search_cores(problem, patience=8), problem, 4, 2, engine="cores")
-    budget = _FIRST_TRY + 3 * presolve_work(problem)
+    cores, done, least = PacedCores(problem), 0.0, _FIRST_TRY + 3 * presolve_work(problem)
+    scheduler.add(cores.steps(), problem, 6, 4, engine="cores")
     for work in scheduler.steps():
-        if (budget := budget - work) <= 0:
+        if (done := done + work) > least * (_LONGEST_TRY if cores.doublings <= _PROMISING else 1):
             return
 
 
-def add_logic_engines(scheduler: Scheduler, problem: Problem) -> None:
+def add_logic_engines(scheduler: Scheduler, problem: Problem, *, again: bool) -> None:
     """For a problem that presolve has been through. Without zeros or whole costs, cores are too many and too light."""
     model, wait = problem.model, presolve_work(problem)
-    if model.ranges.has_zeros:
+    if model.ranges.has_zeros and not again:
         scheduler.add(_satisfy(problem), problem, 4, 4, _SATISFYING_DELAY + 3 * wait, engine="satisfiability")
     if model.ranges.has_zeros or problem.slack > model.totals.spread / 1000:
-        scheduler.add(_search_cores(problem, patience=1), problem, 2, 1, _CORES_DELAY + 10 * wait, engine="cores")
+        delay = (_SECOND_CORES_DELAY if again else _CORES_DELAY) + 10 * wait
+        scheduler.add(PacedCores(problem).steps(), problem, 3, 2, delay, engine="cores")
 
 
 def _satisfy(problem: Problem) -> Steps:
@@ -54,16 +91,3 @@ def _satisfy(problem: Problem) -> Steps:
         from mapsolve.engines.logic.sat import satisfy
 
         yield from satisfy(problem)
-
-
-def _search_cores(problem: Problem, patience: float) -> Steps:
-    """Cores pause in proportion to how far their own bound lags behind that of the other engines."""
-    from mapsolve.engines.logic.cores import CoreSearch
-
-    search = CoreSearch(problem)
-    for work in search.run():
-        yield work
-        if 0 < problem.margin < math.inf:
-            lag = (search.bound - problem.bound) / problem.margin / patience
-            if lag > 0.1 and search.sat.work > _FIRST_TRY:
-                yield Pause(work * min(lag, _MOST_LAG))

@@ -47,6 +47,12 @@ def test_cores_prove_the_optimum_with_every_kind(kinds):
         watched.assert_proves(CoreSearch(watched.problem).run())
 
 
+def test_minisat_stands_in_where_ergo_is_missing(monkeypatch):
+    monkeypatch.setattr("pysat.solvers.ergo_present", False)
+    for watched in open_cases(map(maxsat_case, range(20))):
+        watched.assert_proves(CoreSearch(watched.problem).run())
+
+
 def test_cores_start_from_any_assignment():
     for seed, watched in enumerate(open_cases(structured_case(seed, ENCODED, variables=6) for seed in range(60))):
         model = watched.problem.model

@@ -12,8 +12,9 @@ from mapsolve.relaxation.cnf.sums import Totalizer
 from mapsolve.runtime.problem import Problem, Steps
 
 _STRATUM = 2  # The ratio of the weights that join the assumptions together.
-_SHRINKING_CONFLICTS, _EXHAUSTING_CONFLICTS = 100, 1000  # Per call.
+_SHRINKING_CONFLICTS, _EXHAUSTING_CONFLICTS = 100, 200  # Per call.
 _SHRINKING_PART = 0.7  # Of all work, at most.
+_SHRINKING_PATIENCE = 1e6  # Work since a core last shrank, on top of what finding it took.
 _PER_WISH = 100  # Work of a pass over the wishes in Python.
 
 
@@ -50,8 +51,8 @@ class CoreSearch:
         self._pay(0)
         sat.prefer(list(self.wishes))
         threshold = math.inf
-        while solution := (yield from self._satisfy_wishes(threshold)):
-            sat.offer(solution)
+        while (yield from self._satisfy_wishes(threshold)):
+            solution = sat.offer_solution()
             if self._unrelaxed:
                 yield from self._relax()
                 continue
@@ -62,22 +63,25 @@ class CoreSearch:
             yield from self._merge_exclusive(threshold)
         self.problem.tighten(sat.discarded)
 
-    def _satisfy_wishes(self, threshold: float) -> Generator[float, None, list[int] | None]:
+    def _satisfy_wishes(self, threshold: float) -> Generator[float, None, bool]:
         """A solution with all wishes of this weight or more, once the cores among them have been split off.
 
         Counting is put off until then, as cores without counters are easier to find (Berg and Järvisalo, CP 2017).
         """
         self._harden()
-        assumptions = [wish for wish, weight in self.wishes.items() if weight >= threshold]
-        self.sat.work += _PER_WISH * len(self.wishes)
-        while (answer := (yield from self.sat.solve(assumptions))).core:
-            if not (core := (yield from self._shrunk(answer.core))):
-                return None
+        sat, wishes = self.sat, self.wishes
+        assumptions = [wish for wish, weight in wishes.items() if weight >= threshold]
+        assumptions.sort(key=wishes.__getitem__, reverse=True)
+        before = sat.work = sat.work + _PER_WISH * len(wishes)
+        while (answer := (yield from sat.solve(assumptions))).core:
+            if not (core := (yield from self._shrunk(answer.core, _SHRINKING_PATIENCE + sat.work - before))):
+                return False
             self._split(core)
             for wish in core:
-                if self.wishes.get(wish, 0) < threshold:
+                if wishes.get(wish, 0) < threshold:
                     assumptions.remove(wish)
-        return answer.solution
+            before = sat.work
+        return answer.satisfied
 
     def _pay(self, weight: int) -> None:
         self.paid += weight
@@ -92,18 +96,17 @@ class CoreSearch:
                 self.formula.clauses.append((wish,))
                 del self.wishes[wish]
 
-    def _shrunk(self, core: list[int]) -> Generator[float, None, list[int]]:
+    def _shrunk(self, core: list[int], patience: float) -> Generator[float, None, list[int]]:
         """Try the core without each of its wishes, the lightest first."""
         sat, before = self.sat, self.sat.work
         untested, needed = sorted(core, key=self.wishes.__getitem__, reverse=True), list[int]()
-        while untested and len(untested) + len(needed) > 1:
-            if self._shrinking_work + sat.work - before > _SHRINKING_PART * sat.work:
-                break
+        until, end = before + patience, (before - self._shrinking_work) / (1 - _SHRINKING_PART)
+        while untested and len(untested) + len(needed) > 1 and sat.work < min(until, end):
             wish = untested.pop()
-            if (smaller := (yield from sat.solve(needed + untested, _SHRINKING_CONFLICTS)).core) is None:
+            if (smaller := (yield from sat.solve(needed + untested, _SHRINKING_CONFLICTS, until)).core) is None:
                 needed.append(wish)
             else:
-                kept = set(smaller).__contains__
+                kept, until = set(smaller).__contains__, sat.work + patience
                 untested, needed = list(filter(kept, untested)), list(filter(kept, needed))
         self._shrinking_work += sat.work - before
         return needed + untested

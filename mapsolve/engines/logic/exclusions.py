@@ -7,7 +7,7 @@ from collections.abc import Callable, Generator, Iterator
 
 from mapsolve.engines.logic.sat import Sat
 
-_LEAST_WORK = 3e7  # Probing may take this much, or as much as all work before it.
+_PATIENCE = 5e6  # Work after the last find, at which probing ends.
 _PER_RIVAL = 30  # Work.
 _MOST_COMPARED = 30  # Candidates for a clique's next member.
 
@@ -25,7 +25,7 @@ class Exclusions:
         sat, impossible = self.sat, []
         yield from sat.load()
         self._rivals.clear()
-        opposites, last = {-literal for literal in literals}, 2 * sat.work + _LEAST_WORK
+        opposites, last = {-literal for literal in literals}, sat.work + _PATIENCE
         for literal in literals:
             if sat.work > last:
                 break
@@ -38,6 +38,8 @@ class Exclusions:
                 self._rivals[literal].add(-opposite)
                 self._rivals[-opposite].add(literal)
             sat.work += 5 * _PER_RIVAL * len(found)
+            if found or implied is None:
+                last = sat.work + _PATIENCE
             yield from sat.pause()
         return impossible
 

@@ -6,7 +6,7 @@ import math
 from collections.abc import Generator, Iterable, Sequence
 from typing import NamedTuple
 
-from pysat.solvers import Glucose4
+from pysat import solvers
 
 from mapsolve.relaxation.cnf.encoding import Encoding
 from mapsolve.runtime.problem import Problem, Steps
@@ -20,9 +20,9 @@ _MOST_LITERALS = 3e6  # Encoding more would take over half a second, in which no
 
 
 class Answer(NamedTuple):
-    """The true literal of each variable; or a `core`, assumptions that cannot all hold; or, out of budget, neither."""
+    """There is a solution; or a `core`, assumptions that cannot all hold; or, out of budget, neither is known."""
 
-    solution: list[int] | None = None
+    satisfied: bool = False
     core: list[int] | None = None
 
 
@@ -41,7 +41,8 @@ class Sat:
         margin = model.ceiling - self.discarded
         self.encoding = Encoding(model, margin, problem.slack if costs else math.inf, self._most_literals, limits.stop)
         self.formula = self.encoding.formula
-        self._solver = Glucose4()
+        # Glucose overruns its budgets by seconds, CaDiCaL is slow under assumptions, and Ergo is not built on Windows.
+        self._solver = solvers.Ergo() if solvers.ergo_present else solvers.Minisat22()
         self.work: float = _PER_ENTRY * model.entry_count + _PER_LITERAL * self.encoding.literal_count
         self._yielded = 0.0
         self._propagations = self.conflicts = self._clauses = self._literals = 0
@@ -83,20 +84,24 @@ class Sat:
         self.work += self._propagation_work * (counts["propagations"] - self._propagations)
         self._propagations, self.conflicts = counts["propagations"], counts["conflicts"]
 
-    def solve(self, assumptions: Sequence[int] = (), conflicts: float = math.inf) -> Generator[float, None, Answer]:
+    def solve(
+        self, assumptions: Sequence[int] = (), conflicts: float = math.inf, until: float = math.inf
+    ) -> Generator[float, None, Answer]:
+        """Give up after so many more `conflicts`, or once `work` reaches `until`."""
         yield from self.load()
         solver, last = self._solver, self.conflicts + conflicts
-        while self.conflicts < last:
+        # Each slice starts afresh, so it must have room to assign every variable a few times.
+        longest = 2 * _SLICE + 4 * self.formula.variable_count * self._propagation_work
+        while self.conflicts < last and self.work < until:
             yield from self.pause()
             solver.conf_budget(int(min(last - self.conflicts, 2 * _SLICE / _PER_CONFLICT)))
-            # A slice must have room to assign every variable a few times, or it would never get anywhere.
-            solver.prop_budget(int(4 * _SLICE / self._propagation_work) + 4 * self.formula.variable_count)
+            solver.prop_budget(math.ceil(min(longest, until - self.work) / self._propagation_work))
             # Expecting an interrupt releases the interpreter's lock, and leaves the handler of Ctrl-C alone.
             satisfiable = solver.solve_limited(assumptions, expect_interrupt=True)
             self._count(len(assumptions))
             if satisfiable:
                 self.work += _PER_ITEM * self.formula.variable_count
-                return Answer(solution=solver.get_model())
+                return Answer(satisfied=True)
             if satisfiable is not None:
                 return Answer(core=solver.get_core() or [])
         return Answer()
@@ -111,9 +116,12 @@ class Sat:
         """Try these first, until search has given their variables other values."""
         self._solver.set_phases(literals)
 
-    def offer(self, solution: list[int]) -> bool:
-        self.work += _PER_CALL + _PER_ITEM * len(self.problem.model.scope_vars) / 2
-        return self.problem.offer(self.encoding.literals.decode(solution))
+    def offer_solution(self) -> list[int]:
+        """Report the solution that was just found, and return the true literal of each variable."""
+        solution: list[int] = self._solver.get_model()
+        self.work += _PER_CALL + _PER_ITEM * (len(solution) + len(self.problem.model.scope_vars) / 4)
+        self.problem.offer(self.encoding.literals.decode(solution))
+        return solution
 
 
 def satisfy(problem: Problem) -> Steps:
@@ -130,7 +138,7 @@ def satisfy(problem: Problem) -> Steps:
 def _satisfy(sat: Sat) -> Steps:
     yield from sat.start()
     sat.prefer(sat.encoding.cheapest_states.tolist())
-    if solution := (yield from sat.solve()).solution:
-        sat.offer(solution)
+    if (yield from sat.solve()).satisfied:
+        sat.offer_solution()
     else:
         sat.problem.tighten(sat.discarded)
