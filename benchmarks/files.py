@@ -105,6 +105,19 @@ def time_cost_files(folder):
         compare(name, lambda path=path: mapsolve.read(path), "toulbar2", with_toulbar2(path))
 
 
+def time_constraints(folder):
+    path, count = folder / "long.wcnf", 500_000
+    firsts, lengths = RNG.integers(1, 99_000, count).tolist(), RNG.choice([2, 3, 5, 8, 12], count).tolist()
+    clauses = (" ".join(map(str, range(first, first + length))) for first, length in zip(firsts, lengths, strict=True))
+    path.write_text("".join(f"{1 + index % 99} {clause} 0\n" for index, clause in enumerate(clauses)))
+    compare(f"read .wcnf, {count:,} clauses of 2 to 12 literals ({size(path)})", partial(mapsolve.read, path))
+    path, count = folder / "model.opb", 100_000
+    rows = zip(RNG.integers(1, 20_000, count).tolist(), RNG.integers(1, 9, (count, 6)).tolist(), strict=True)
+    sums = (" ".join(f"+{weight} x{number}" for number, weight in enumerate(weights, first)) for first, weights in rows)
+    path.write_text("".join(f"{terms} >= 7 ;\n" for terms in sums))
+    compare(f"read .opb, {count:,} constraints of 6 terms ({size(path)})", partial(mapsolve.read, path))
+
+
 def time_networks(folder):
     """pgmpy's largest networks, in each format that it can write. Both sides build the model."""
     if not importlib.util.find_spec("pgmpy"):
@@ -160,5 +173,5 @@ if __name__ == "__main__":
     for argument in map(Path, sys.argv[1:]):
         time_uai_reading(argument.stem, argument)
     with tempfile.TemporaryDirectory() as temporary:
-        for section in time_uai, time_cost_files, time_networks, time_refusal, time_batches:
+        for section in time_uai, time_cost_files, time_constraints, time_networks, time_refusal, time_batches:
             section(Path(temporary))

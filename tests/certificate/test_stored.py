@@ -27,3 +27,10 @@ def test_a_stored_certificate_verifies(path):
 
 def test_every_kind_of_step_is_stored():
     assert {step.kind for path in STORED for step in mapsolve.read_certificate(path).steps} == set(INTEGER_ARRAYS)
+
+
+@pytest.mark.parametrize("name", ["kinds.wcsp", "kinds.wcnf"])
+def test_factors_with_structure_keep_their_decomposition(name):
+    model = mapsolve.read(path := Path(__file__).parent / "version3" / name)
+    verdict = mapsolve.verify(model, f"{path}.cert.xz")
+    assert (verdict.valid, verdict.status, verdict.log_value) == (True, "optimal", mapsolve.solve(model).log_value)
