@@ -11,7 +11,7 @@ from mapsolve.kernels.elimination.calibration import Calibration
 from mapsolve.kernels.elimination.walks import Walks
 from mapsolve.model.flat import FlatModel
 from mapsolve.structure.orders import Plan
-from mapsolve.support.arrays import Floats, Ints
+from mapsolve.support.arrays import Floats, Ints, starts_of
 
 
 def calibration_memory(plan: Plan) -> float:
@@ -31,9 +31,14 @@ class KeptElimination(Elimination):
     def __init__(self, plan: Plan, weights: Floats | None = None, bias: Floats | None = None) -> None:
         super().__init__(plan, weights, keep=True, bias=bias)
 
-    def _calibrate(self, by_max: bool, with_entropies: bool = False) -> tuple[Floats, Floats]:
+    def _calibrate(
+        self, by_max: bool, with_entropies: bool = False, factors: tuple[Ints, Floats] | None = None
+    ) -> tuple[Floats, Floats]:
         assert self.log_value > -math.inf
-        outcome: tuple[Floats, Floats] | None = Calibration(self.plan.buckets, by_max).run(with_entropies)
+        kernel = Calibration(self.plan.buckets, by_max)
+        if factors:
+            kernel.also_fill(*factors)
+        outcome: tuple[Floats, Floats] | None = kernel.run(with_entropies)
         if outcome is None:
             raise StoppedError
         return outcome
@@ -46,6 +51,13 @@ class KeptElimination(Elimination):
     def marginals(self) -> Floats:
         """Each state's probability."""
         return normalised(self.plan.model, self._calibrate(False)[0])
+
+    def with_factors(self) -> tuple[Floats, Ints, Floats]:
+        """`marginals`, then the start of each factor's marginal, and those end to end."""
+        model = self.plan.model
+        starts = starts_of(np.diff(model.table_start)[model.table_of])
+        beliefs = np.zeros(starts[-1])
+        return normalised(model, self._calibrate(False, factors=(starts, beliefs))[0]), starts, beliefs
 
     def max_marginals(self) -> Floats:
         """After maximising: how far the best assignment with each state lies above the optimum, so 0 or less."""

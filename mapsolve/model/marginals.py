@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 
+from mapsolve.model.factor import Factor
 from mapsolve.model.variables import Variables
 from mapsolve.support.arrays import Floats, Ints
 
@@ -12,7 +13,10 @@ class Marginals(Mapping[Hashable, dict[Hashable, float]]):
     """One number per state: `marginals[variable][state]` by name, or `arrays` in the order of the variables.
 
     `exact` is false for an approximation; then `converged` says whether its method reached a fixed point.
+    `factors` holds each factor's marginal, if those were asked for.
     """
+
+    factors: Sequence[Factor] | None = None
 
     def __init__(
         self,

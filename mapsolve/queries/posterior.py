@@ -29,6 +29,7 @@ from mapsolve.support.errors import InputError
 SoftEvidence = Mapping[Any, Any]
 T = TypeVar("T")
 
+SETTLED, CHAINED = -1, -2
 _MOST_NAMED = 8
 _PLANNED_ANYWAY = 1e7  # Bytes that are worth spending to say what the answer itself would need.
 UNDERFLOW = 750.0  # The exponential of minus this is zero in floating point.
@@ -154,6 +155,17 @@ class Posterior:
     def undo(self, states: Ints) -> Ints:
         """The user's assignment for one of `model`, or one for each row."""
         return self._conditioning.undo(self._decomposition.undo(states))
+
+    def table_numbers(self) -> Ints:
+        """For each of the user's factors, its table in `model`. Not with `needed`.
+
+        That is `SETTLED` if it has no free variable, and `CHAINED` if it became several tables.
+        """
+        count, origins = self.original.factor_count, self._conditioning.kept_factors[self._decomposition.origin]
+        numbers, own = np.full(count, SETTLED), np.flatnonzero(origins < count)
+        numbers[origins[own]] = own
+        numbers[np.bincount(origins[own], minlength=count) > 1] = CHAINED
+        return numbers
 
     def impossible(self) -> InputError:
         return impossible(*self._evidence)

@@ -15,6 +15,7 @@ from mapsolve.model.marginals import Marginals
 from mapsolve.model.variables import Assignment
 from mapsolve.presolve.restriction import fixing
 from mapsolve.queries.distribution import SUM_PRECISION, Distribution, imprecise, limit_binds
+from mapsolve.queries.factor_marginals import FactorMarginals
 from mapsolve.queries.options import ModelSource, as_model
 from mapsolve.queries.posterior import SoftEvidence, impossible
 from mapsolve.structure.orders import Plan
@@ -99,25 +100,35 @@ def marginals(
     evidence: Assignment | None = None,
     *,
     variables: Iterable[Hashable] | None = None,
+    factors: bool = False,
     soft_evidence: SoftEvidence | None = None,
     memory_limit: float | str | None = None,
 ) -> Marginals:
     """The posterior distribution of each variable, or of each of `variables`, which can cost less.
 
-    `exact` is false only where the costs that must be paid are too large for floating point.
+    With `factors`, the same pass gives that of each factor's scope. `exact` is false only where the costs that must be
+    paid are too large for floating point.
     """
     model = as_model(model)
+    check_flag("factors", factors)
     chosen = None if variables is None else model.variables.distinct(name_list(variables, "variables"))
-    posterior = Distribution(model, evidence, soft_evidence, memory_limit, chosen)
-    plan = posterior.plan(calibration_memory, USE_APPROXIMATION)
-    elimination = posterior.eliminate(plan, 1.0)
+    posterior = Distribution(model, evidence, soft_evidence, memory_limit, None if factors else chosen)
+    factor_bytes = 8 * posterior.model.entry_count if factors else 0
+    plan = posterior.plan(lambda plan: calibration_memory(plan) + factor_bytes, USE_APPROXIMATION)
+    elimination, of_factors = posterior.eliminate(plan, 1.0), None
     posterior.check_limit(elimination.log_value)
     with np.errstate(invalid="ignore"):
-        values = posterior.per_state(posterior.run(plan, elimination.marginals), 1.0, 0.0)
+        if factors:
+            values, starts, beliefs = posterior.run(plan, elimination.with_factors)
+            of_factors = FactorMarginals(posterior, starts, beliefs)
+        else:
+            values = posterior.run(plan, elimination.marginals)
     if np.isnan(values).any():
         raise imprecise()
-    exact = posterior.resolves(elimination.log_value)
-    return Marginals(model.variables, posterior.original.state_start, values, chosen, exact=exact)
+    values, exact = posterior.per_state(values, 1.0, 0.0), posterior.resolves(elimination.log_value)
+    found = Marginals(model.variables, posterior.original.state_start, values, chosen, exact=exact)
+    found.factors = of_factors
+    return found
 
 
 def joint_marginal(

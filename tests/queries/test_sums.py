@@ -145,3 +145,31 @@ def test_competition_answers(name):
     assert mapsolve.log_partition(model, evidence) / math.log(10) == pytest.approx(float(partition[1]), rel=1e-5)
     numbers = [number for array in mapsolve.marginals(model, evidence).arrays for number in (len(array), *array)]
     assert numbers == pytest.approx(list(map(float, answer[2:])), abs=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_factor_marginals(seed):
+    case = grid_case(seed, 3, 4, states=3) if seed < 2 else random_case(seed)
+    if (joint := case.joint()).max() == -np.inf:
+        return
+    likelihoods = np.arange(1.0, 1 + case.sizes[-1])
+    found = mapsolve.marginals(case.model, case.evidence, factors=True, soft_evidence={joint.ndim - 1: likelihoods})
+    chances = posterior(joint + np.log(likelihoods))
+    assert_marginals(found.arrays, joint + np.log(likelihoods))
+    for factor, (scope, _) in zip(found.factors, case.factors, strict=True):
+        assert factor.scope == tuple(scope)
+        assert factor.table == pytest.approx(marginal(chances, scope))
+
+
+def test_factor_marginals_of_shared_tables_and_constraints():
+    model = mapsolve.FactorGraph()
+    variables = model.add_variables(14, 2)
+    model.add_count(variables, 1, at_most=3)
+    model.add_factors([[0, 1], [2, 1]], [[0, -1], [-2, 0]], log=True, weights=[1, 2])
+    model.add_clause({3: 1, 0: 1, 5: 1}, penalty=1)
+    found = mapsolve.marginals(model, {5: 0}, variables=[0], factors=True).factors
+    for factor in found[1:]:
+        assert factor.table == pytest.approx(mapsolve.joint_marginal(model, factor.scope, {5: 0}).table)
+    with pytest.raises(LimitError, match="factor 0 is too large"):
+        found[0]
+    assert mapsolve.marginals(model).factors is None

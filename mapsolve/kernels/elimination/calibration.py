@@ -8,6 +8,7 @@ import cython
 import numpy as np
 from cython import bint, cclass, cfunc, exceptval, final, nogil, p_double
 from cython import longlong as i64
+from cython import p_longlong as p_i64
 from cython.cimports.libc.math import INFINITY, exp
 from cython.cimports.mapsolve.kernels.base import AHEAD, Kernel
 from cython.cimports.mapsolve.kernels.elimination.blocks import Bucket, Tables
@@ -38,12 +39,18 @@ class Calibration(Kernel):
     marginals: p_double
     entropies: p_double
     ratios: p_double
+    factor_start: p_i64
+    factor_beliefs: p_double
 
     def __init__(self, buckets: Buckets, by_max: bint) -> None:
         Kernel.__init__(self, buckets.stop)
         self.buckets, self.bucket, self.tree, self.sums = buckets, buckets.bucket, buckets.tree, buckets.sums
         self.by_max, self.nothing = by_max, -INFINITY if by_max else 0.0
         self.beliefs, self.ratios = Tables(self.tree), self.bucket.spare
+
+    def also_fill(self, factor_start: Any, factor_beliefs: Any) -> None:
+        """Have `run` add each factor's marginal to this array of zeros, from its start on. Not with `by_max`."""
+        self.factor_start, self.factor_beliefs = self.ints(factor_start), self.floats(factor_beliefs)
 
     def run(self, with_entropies: bint) -> Any:
         """Each state's marginal and, if asked for, each step's conditional entropy; None if stopped. Call once."""
@@ -194,11 +201,15 @@ class Calibration(Kernel):
     @nogil
     @exceptval(check=False)
     def send(self, state: i64) -> cython.void:
-        """Fold the listed `totals` into each child's belief, at the cells from which its message was read."""
+        """Fold the listed `totals` into the inputs' beliefs, at the cells that were read. Children come first."""
         joint, cells = self.bucket.totals, self.bucket.cells
-        for slot in range(self.child_count):
+        for slot in range(self.bucket.table_count if self.factor_beliefs else self.child_count):
             child = self.bucket.inputs + slot
-            target = self.beliefs.entries[child.table] + (child.first - child.origin) + state * child.state_stride
+            if slot < self.child_count:
+                target = self.beliefs.entries[child.table]
+            else:
+                target = self.factor_beliefs + self.factor_start[child.table]
+            target += (child.first - child.origin) + state * child.state_stride
             offsets = child.offsets
             for index in range(self.cell_count):
                 cell = cells[index]
