@@ -119,6 +119,7 @@ def good_arguments(name):
         "read_certificate": {"path": "proof"},
         "read_evidence": {"path": "zero"},
         "read_query": {"path": "zero"},
+        "solve_many": {"rows": [{0: 1}]},
         "study": {"source": "chain", "parameters": {"variables": 2}, "seeds": 1, "workers": 1},
         "tightness": {"relaxations": ["local"]},
     }

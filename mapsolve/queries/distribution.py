@@ -99,13 +99,15 @@ class Distribution(Posterior):
             if given.ceiling <= floor:
                 self.offset = self.excluded = -math.inf
             return
-        if (precision := self.graph.precision()).decimals is not None and floor < math.inf:
-            constant = in_steps(np.array([given.constant]), precision.decimals)[0]
-            given = given.with_values(in_steps(given.values, precision.decimals), constant)
+        precision = self.graph.precision()
+        decimals = precision.decimals or 0
+        if precision.decimals is not None and floor < math.inf:
             floor = precision.last_step(floor)
-        grid, totals = np.indices(given.sizes.tolist(), sparse=True), np.full(given.sizes, given.constant)
+        grid = np.indices(given.sizes.tolist(), sparse=True)
+        totals = np.full(given.sizes, in_steps(np.array([given.constant]), decimals)[0])
         for factor in range(given.factor_count):
-            totals += given.table(factor)[tuple(grid[variable] for variable in given.scope(factor))]
+            steps = in_steps(given.table(factor).reshape(-1), decimals).reshape(given.sizes[given.scope(factor)])
+            totals += steps[tuple(grid[variable] for variable in given.scope(factor))]
         self.excluded = -math.inf
         if not (totals > floor).any():
             self.offset = -math.inf

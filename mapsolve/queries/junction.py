@@ -36,7 +36,7 @@ class Compiled:
     """A plan for the whole model, which takes evidence as a bias. Not for use by several threads at once."""
 
     def __init__(self, model: FactorGraph, plan: Plan, offset: float, stop: Stop) -> None:
-        """The plan is for the model as tables, less the offset."""
+        """The plan is for the model as tables, with any helper variables last, less the offset."""
         self.model, self.variables, self.plan, self.offset, self.stop = model, model.variables, plan, offset, stop
         self._precision, flat = model.precision(), plan.model
         self._starts = flat.state_start.tolist()
@@ -57,7 +57,7 @@ class Compiled:
         if value > -math.inf:
             if not self._precision.closes(0.0, magnitude_at(self.model.compact, value)):
                 return None
-            states = elimination.undo(np.empty(0, np.int64))
+            states = elimination.undo(np.empty(0, np.int64))[: len(self.variables)]
             value, total = self.model.evaluate(states, self._precision)
         states = None if value == -math.inf else states
         fields = Status.of(states is not None, True), "ve", value, value, time.monotonic() - started, None, states

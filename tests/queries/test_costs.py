@@ -171,3 +171,14 @@ def test_ranks_beside_large_costs_are_right_or_not_called_optimal(seed, eliminat
         assert result.upper_bound >= float(value) - 1e-6
         assert result.stopped_by == "precision" or abs(values[tuple(result.states)] - value) <= 1e-6
     assert found.stopped_by is None or seed % 6 not in (0, 5)
+
+
+def test_a_limit_counts_constraints_and_weights():
+    model = mapsolve.FactorGraph()
+    variables = model.add_variables(10, 2)
+    model.add_count(variables, 1, at_least=4, penalty=0.3)
+    model.add_factors(variables[:, None], [0, -0.1], log=True, weights=1 + variables % 3)
+    model.floor = -0.9
+    ones = np.array(list(np.ndindex(*[2] * 10)))
+    tenths = 3 * (4 - ones.sum(axis=1)).clip(0) + ones @ (1 + variables % 3)
+    assert mapsolve.log_partition(model) == pytest.approx(log_sum(-tenths[tenths < 9] / 10))

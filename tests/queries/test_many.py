@@ -3,7 +3,7 @@ import io
 import numpy as np
 import pytest
 from distributions import chain_model
-from oracle import random_case
+from oracle import Case, complete_case, grid_case, random_case
 
 import mapsolve
 from mapsolve import InputError
@@ -100,3 +100,68 @@ def test_a_frame_whose_meaning_is_unsure_is_refused(clinic):
             mapsolve.solve_many(clinic, pandas.read_csv(io.StringIO(text)))
     [result] = mapsolve.solve_many(clinic, pandas.read_csv(io.StringIO("pain\nNone"), keep_default_na=False))
     assert result.assignment["pain"] == "None"
+
+
+def assert_rows_solved(results, joints):
+    for row, (result, joint) in enumerate(zip(results, joints, strict=True)):
+        assert result.log_value == results.log_values[row] == pytest.approx(joint.max())
+        if joint.max() == -np.inf:
+            assert (result.status, result.states, results.states[row].max()) == ("infeasible", None, -1)
+        else:
+            assert (result.status, result.states.tolist()) == ("optimal", results.states[row].tolist())
+            assert joint[tuple(result.states)] == pytest.approx(joint.max())
+
+
+def scored(joint, scores):
+    return joint + sum(own[grid] for own, grid in zip(scores, np.indices(joint.shape, sparse=True), strict=True))
+
+
+@pytest.mark.parametrize("tiled", [True, False])
+@pytest.mark.parametrize("seed", range(12))
+def test_scores_and_evidence_for_each_row(seed, tiled, monkeypatch):
+    monkeypatch.setattr(many, "_CHUNK_STATES", 1)
+    monkeypatch.setattr(many, "_MOST_TILE_BYTES", 1e9 * tiled)
+    case, rng = grid_case(0, 3, 3, states=4) if seed == 0 else random_case(seed), np.random.default_rng(seed)
+    shape = (70 if tiled else 4, len(case.sizes), max(case.sizes))
+    scores = np.where(rng.random(shape) < 0.05, -np.inf, rng.normal(size=shape))
+    rows = np.where(rng.random(shape[:2]) < 0.15, rng.integers(case.sizes, size=shape[:2]), -1)
+    likelihoods = rng.random(case.sizes[-1])
+    joints = [Case(case.sizes, case.factors, {v: s for v, s in enumerate(row) if s >= 0}).joint() for row in rows]
+    assert_rows_solved(mapsolve.solve_many(case.model, rows), joints)
+    found = mapsolve.solve_many(case.model, rows, scores=scores, soft_evidence={shape[1] - 1: likelihoods})
+    assert_rows_solved(found, [scored(*pair) + np.log(likelihoods) for pair in zip(joints, scores, strict=True)])
+
+
+def test_scores_under_a_constraint_and_a_long_message():
+    model, scores = chain_model(7, np.ones((3, 3))), np.random.default_rng(0).normal(size=(40, 7, 3))
+    model.add_count(range(7), 2, at_most=1)
+    allowed = np.where((np.indices([3] * 7) == 2).sum(axis=0) <= 1, 0, -np.inf)
+    found = mapsolve.solve_many(model, scores=scores)
+    assert {result.method for result in found} == {"ve"}
+    assert_rows_solved(found, [scored(allowed, own) for own in scores])
+    wide = complete_case(0, 4, count=7)
+    scores = np.random.default_rng(0).normal(size=(3, 7, 4))
+    assert_rows_solved(mapsolve.solve_many(wide.model, scores=scores), [scored(wide.joint(), own) for own in scores])
+
+
+def test_large_scores_hide_no_small_ones_and_a_limit_is_not_passed():
+    model = chain_model(2, [[1, 2], [1, 1]])
+    found = mapsolve.solve_many(model, scores=[[[0, -1e20], [-1e20, -1e20]], [[0, -1e30], [1, 0]]])
+    assert found.states.tolist() == [[0, 1], [0, 0]]
+    model.floor = 0.5
+    assert mapsolve.solve_many(model, scores=[[[-0.3, -0.3], [0, 0]]]).log_values == pytest.approx(np.log(2) - 0.3)
+    with pytest.raises(mapsolve.LimitError, match="limit on the total"):
+        mapsolve.solve_many(model, scores=[[[0, 5], [0, 0]]])
+    with pytest.raises(InputError, match=r"shape \(rows, 2, 2\)"):
+        mapsolve.solve_many(model, scores=np.zeros((2, 2)))
+    with pytest.raises(InputError, match="2 rows of evidence, but 1 of scores"):
+        mapsolve.solve_many(model, [{}, {}], scores=np.zeros((1, 2, 2)))
+
+
+def test_a_frame_comes_back_with_its_index():
+    pandas = pytest.importorskip("pandas")
+    model = mapsolve.FactorGraph()
+    model.add_factor([model.add_variable(name, ["x", "y"]) for name in "ab"], [[0, 3], [2, 1]])
+    frame = mapsolve.solve_many(model, pandas.DataFrame({"a": ["y", "x"], "b": [None, "x"]}, ["p", "q"])).to_frame()
+    assert frame.loc["p"].to_dict() == {"status": "optimal", "log_value": np.log(2), "a": "y", "b": "x"}
+    assert (frame.loc["q", "status"], frame.loc["q"].isna().sum()) == ("infeasible", 2)
