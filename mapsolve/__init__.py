@@ -21,6 +21,7 @@ _HOMES = {
     "Progress": "model.result",
     "Result": "model.result",
     "Samples": "model.samples",
+    "Solver": "queries.solve",
     "Status": "model.result",
     "batch": "jobs.batches",
     "belief_propagation": "queries.propagation",
@@ -111,6 +112,7 @@ if TYPE_CHECKING:
     from mapsolve.queries.propagation import belief_propagation as belief_propagation
     from mapsolve.queries.relax import relax as relax
     from mapsolve.queries.sampling import sample as sample
+    from mapsolve.queries.solve import Solver as Solver
     from mapsolve.queries.solve import solve as solve
     from mapsolve.queries.sums import joint_marginal as joint_marginal
     from mapsolve.queries.sums import log_partition as log_partition

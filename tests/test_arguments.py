@@ -124,7 +124,7 @@ def good_arguments(name):
         "tightness": {"relaxations": ["local"]},
     }
     parameters = inspect.signature(function_named(name)).parameters
-    required = [key for key, each in parameters.items() if each.default is each.empty]
+    required = [key for key, each in parameters.items() if each.default is each.empty and each.kind != each.VAR_KEYWORD]
     return {key: usual.get(key) for key in required} | special.get(name, {})
 
 

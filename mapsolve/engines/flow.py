@@ -17,8 +17,9 @@ def solve_by_flow(problem: Problem) -> bool:
     cut = BinaryCut(model, problem.limits.stop)
     if not cut.orient():
         return False
-    states, _, bound = cut.solve(1)
-    del cut  # Frees the network before the assignment is copied.
-    problem.offer(states.reshape(-1))
-    problem.tighten(bound)
+    with problem.limits.statistics.running("flow"):
+        states, _, bound = cut.solve(1)
+        del cut  # Frees the network before the assignment is copied.
+        problem.offer(states.reshape(-1))
+        problem.tighten(bound)
     return True

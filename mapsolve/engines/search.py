@@ -20,11 +20,12 @@ def search(tree: Tree, dual: Dual, bound: float, *, splits: bool = True) -> Step
 
     def dive(_: float, decisions: Ints) -> tuple[list[Node], float]:
         nonlocal backtracks
-        before = kernel.work
+        before, kernel.nodes = kernel.work, 0
         best, closed, left = kernel.explore(decisions, problem.cutoff, problem.slack / 2, int(backtracks), _MOST_WORK)
         if best is not None:
             problem.offer(best)
         tree.close(closed)
+        problem.limits.statistics.note_nodes(kernel.nodes)
         # Short dives find varied assignments early; long ones waste less on replaying their decisions.
         backtracks = min(_MOST_BACKTRACKS, backtracks * 1.1)
         return left, kernel.work - before + 30_000 + 1000 * len(left)

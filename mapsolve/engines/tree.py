@@ -56,4 +56,5 @@ class Tree:
                 for bound, decisions in children:
                     heapq.heappush(self._open, (max(-bound, taken[0]), next(self._age), decisions))
                 self._expanding.remove(-taken[0])
+            problem.limits.statistics.note_nodes(1)
             yield work

@@ -9,8 +9,9 @@ from mapsolve.support.arrays import Ints
 
 
 def solve_by_plan(problem: Problem, plan: Plan) -> None:
-    problem.offer(Elimination(plan).undo(np.empty(0, np.int64)))
-    problem.tighten(problem.value)
+    with problem.limits.statistics.running("elimination"):
+        problem.offer(Elimination(plan).undo(np.empty(0, np.int64)))
+        problem.tighten(problem.value)
 
 
 def solve_by_elimination(problem: Problem, order: Ints | None = None) -> None:

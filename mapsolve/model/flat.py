@@ -324,6 +324,21 @@ class FlatModel:
     def with_values(self, values: Floats, constant: float) -> FlatModel:
         return self.replace(values=values, constant=constant)
 
+    def with_table(self, factor: int, table: Floats) -> FlatModel:
+        """The same, but for this factor, which gets a plain table of its own."""
+        table_of, weights = self.table_of.copy(), None if self.weights is None else self.weights.copy()
+        table_of[factor] = len(self.table_start) - 1
+        if weights is not None:
+            weights[factor] = 1
+        grown = self.replace(
+            table_of=table_of,
+            table_start=np.append(self.table_start, len(self.values) + table.size),
+            values=np.append(self.values, table),
+            kinds=None if self.kinds is None else np.append(self.kinds, TABLE),
+            weights=weights,
+        )
+        return grown.select(np.arange(self.factor_count)).replace(constant=self.constant)
+
     def select(self, factors: Ints) -> FlatModel:
         """These factors alone, over the same variables, without the constant."""
         scope_start, slots = gather_runs(self.scope_start, factors)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -108,6 +109,29 @@ class FactorGraph:
         self._admit_block(block)
         self._factors[1].append(block)
 
+    def set_table(self, index: int, table: ArrayLike, *, log: bool = False) -> None:
+        """Give `factors[index]` another table, on the same scope. Factors that shared the old one keep it."""
+        flat, index = self._packed(), self._factor_index(index)
+        owner, scope = f"factor {index}", flat.scope(index)
+        values = log_table(table, log, owner)
+        if values.shape != (shape := tuple(flat.sizes[scope].tolist())):
+            raise InputError(f"{owner}: the table has shape {values.shape}, but the scope needs {shape}")
+        self._admit_again(scope.tolist(), values)
+        self._factors = (flat.with_table(index, values), [])
+
+    def remove_factor(self, index: int) -> None:
+        """Drop `factors[index]`. Later factors move down by one."""
+        flat, index = self._packed(), self._factor_index(index)
+        self._forget(flat.scope(index).tolist())
+        rest = flat.select(np.delete(np.arange(flat.factor_count), index))
+        self._factors = (rest.replace(constant=flat.constant), [])
+
+    def _factor_index(self, index: int) -> int:
+        count = self._packed().factor_count
+        if isinstance(index, bool) or not isinstance(index, int | np.integer) or not -count <= index < count:
+            raise InputError(f"index must be the place of one of the model's {count:,} factors, not {index!r:.60}")
+        return int(index) % count
+
     def add_clause(self, literals: Mapping[Any, Any], *, penalty: float | None = None) -> None:
         """At least one of these variables has its state, or one from its list of states.
 
@@ -201,6 +225,12 @@ class FactorGraph:
     def _admit_structured(self, block: Block) -> None:
         """The same for one factor with structure."""
 
+    def _admit_again(self, scope: list[int], log_values: Floats) -> None:
+        """The same for a new table of a factor that is there."""
+
+    def _forget(self, scope: list[int]) -> None:
+        """A factor is about to go."""
+
     @property
     def flat(self) -> FlatModel:
         """`compact` with every factor as a plain table, for methods that take nothing else."""
@@ -208,13 +238,21 @@ class FactorGraph:
 
     @property
     def compact(self) -> FlatModel:
-        """The model as it stands, in flat arrays that later additions leave alone."""
+        """The model as it stands, in flat arrays that later changes leave alone."""
+        return self._packed()
+
+    def _packed(self) -> FlatModel:
         packed, blocks = self._factors
         if packed is None or blocks or packed.variable_count != len(self.variables):
             added = FlatModel.of_blocks(self.variables.sizes(), blocks)
             packed = added if packed is None else FlatModel.joined(added.sizes, [packed, added] if blocks else [packed])
             self._factors = (packed, [])
         return packed
+
+    def copy(self) -> Self:
+        """A model of the same class. Later changes to either leave the other alone."""
+        flat = self._packed()
+        return copy.deepcopy(self, {id(flat): flat, id(self.variables): self.variables.copy()})
 
     def to_factor_graph(self) -> FactorGraph:
         """A copy as a plain factor graph. Later additions to either leave the other alone."""

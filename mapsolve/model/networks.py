@@ -75,17 +75,27 @@ class BayesianNetwork(_Network):
         owner = f"the table of {self.variables.name(child)!r}"
         if child in self._parents:
             raise InputError(f"{owner} is given twice")
-        sums = np.ones(()) if log_values is None else np.exp(np.minimum(log_values, 700.0)).sum(axis=-1)
-        if (wrong := np.abs(sums - 1) > _ROW_SUM_TOLERANCE).any():
-            row = np.unravel_index(wrong.argmax(), sums.shape)
-            names, states = self.variables.name, self.variables.state_names
-            given = {names(parent): states(parent)[state] for parent, state in zip(parents, row, strict=True)}
-            raise InputError(f"{owner} sums to {sums[row]:.6g}, not 1" + f", given {given}" * bool(given))
+        if log_values is not None:
+            self._admit_again(scope, log_values)
         if cycle := self._cycle(parents, child):
             raise InputError(f"{owner} closes a cycle: {' -> '.join(repr(self.variables.name(v)) for v in cycle)}")
         self._parents[child] = parents
         for parent in parents:
             self._children.setdefault(parent, []).append(child)
+
+    def _admit_again(self, scope: list[int], log_values: Floats) -> None:
+        *parents, child = scope
+        owner = f"the table of {self.variables.name(child)!r}"
+        sums = np.exp(np.minimum(log_values, 700.0)).sum(axis=-1)
+        if (wrong := np.abs(sums - 1) > _ROW_SUM_TOLERANCE).any():
+            row = np.unravel_index(wrong.argmax(), sums.shape)
+            names, states = self.variables.name, self.variables.state_names
+            given = {names(parent): states(parent)[state] for parent, state in zip(parents, row, strict=True)}
+            raise InputError(f"{owner} sums to {sums[row]:.6g}, not 1" + f", given {given}" * bool(given))
+
+    def _forget(self, scope: list[int]) -> None:
+        for parent in self._parents.pop(scope[-1]):
+            self._children[parent].remove(scope[-1])
 
     def _cycle(self, parents: list[int], child: int) -> list[int]:
         """The cycle that arcs from these parents would close, if any."""

@@ -9,6 +9,7 @@ from enum import StrEnum
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from mapsolve.model.statistics import Statistics
 from mapsolve.model.variables import Variables
 from mapsolve.support.arrays import Ints
 from mapsolve.support.display import PREVIEW, html_table, listing, text_table
@@ -33,12 +34,21 @@ class Status(StrEnum):
         return (cls.OPTIMAL if proved else cls.FEASIBLE) if found else (cls.INFEASIBLE if proved else cls.UNKNOWN)
 
 
-class Progress(NamedTuple):
-    """The best value and bound at one moment of a solve."""
-
+class _Figures(NamedTuple):
     seconds: float
     log_value: float
     upper_bound: float
+
+
+class Progress(_Figures):
+    """The best value and bound at one moment of a solve, as a tuple of three; and the `engine` that improved one."""
+
+    engine: str | None = None
+
+    def __new__(cls, seconds: float, log_value: float, upper_bound: float, engine: str | None = None) -> Progress:
+        progress = super().__new__(cls, seconds, log_value, upper_bound)
+        progress.engine = engine
+        return progress
 
     @property
     def gap(self) -> float:
@@ -49,8 +59,8 @@ class Progress(NamedTuple):
 class Result:
     """The best assignment found and a bound on all others. Without one, `states` is None and `log_value` is -inf.
 
-    `stopped_by` says why a gap is left: "time_limit", "gap", "interrupt", "memory_limit", "relaxation" or
-    "precision".
+    `stopped_by` says why a gap is left: "time_limit", "gap", "interrupt", "callback", "memory_limit", "relaxation"
+    or "precision".
     """
 
     status: Status
@@ -63,6 +73,7 @@ class Result:
     variables: Variables = field(repr=False)
     objective_sign: int | None = field(default=None, repr=False, kw_only=True)
     total: Total | None = field(default=None, repr=False, kw_only=True)
+    statistics: Statistics | None = field(default=None, repr=False, kw_only=True)
     certificate: Certificate | None = field(default=None, repr=False, kw_only=True)
 
     @property
@@ -96,8 +107,12 @@ class Result:
         if self.objective_sign is not None and self.states is not None:
             in_full = self.total and self.total._replace(steps=self.objective_sign * self.total.steps)
             rows.append(("objective", str(in_full or self.objective)))
+        if self.objective_bound is not None and self.stopped_by:
+            rows.append(("its bound", str(self.objective_bound)))
         rows += [("log value", f"{self.log_value:.10g}"), ("upper bound", f"{self.upper_bound:.10g}")]
         rows += [("gap", f"{self.gap:.3g}"), ("seconds", f"{self.seconds:.3f}")]
+        if self.stopped_by and self.statistics and (trend := self.statistics.trend()):
+            rows.append(("at the end", trend))
         if self.states is not None:
             pairs = (f"{name}={state}" for name, state in self.variables.decode(self.states[:most]).items())
             rows.append(("assignment", listing(pairs, len(self.states), most, " ")))

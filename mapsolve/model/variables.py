@@ -210,6 +210,10 @@ class Variables:
         pairs = [] if evidence is None else [(self.index(name), state) for name, state in evidence.items()]
         return {variable: self.state_index(variable, state) for variable, state in pairs}
 
+    def named(self, observed: Mapping[int, int]) -> dict[Hashable, Hashable]:
+        """The reverse of `observed`."""
+        return {self.name(variable): self.state_names(variable)[state] for variable, state in observed.items()}
+
     def encode(self, assignment: Assignment | Sequence[int] | Ints) -> Ints:
         """A whole assignment, given by name or as state indices, as a new and checked array of indices."""
         if isinstance(assignment, Mapping):

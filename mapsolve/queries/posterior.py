@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable
+from typing import TypeVar
 
 import numpy as np
 
 from mapsolve.kernels.base import Stop
 from mapsolve.model.decomposition import Decomposition
-from mapsolve.model.factor import log_table
 from mapsolve.model.flat import FlatModel
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.limits import MemoryLimit
 from mapsolve.model.precision import ALLOWANCE, TOLERANCE
-from mapsolve.model.variables import Assignment, Variables
+from mapsolve.model.variables import Assignment
 from mapsolve.presolve.restriction import condition
+from mapsolve.queries.evidence import SoftEvidence as SoftEvidence
+from mapsolve.queries.evidence import log_likelihoods as log_likelihoods
+from mapsolve.queries.evidence import separate, with_likelihoods
 from mapsolve.queries.options import memory_of
 from mapsolve.runtime.problem import Limits
 from mapsolve.runtime.supervision import interruptibly, within_limits
@@ -26,7 +28,6 @@ from mapsolve.structure.orders import Plan, best_plan
 from mapsolve.support.arrays import Floats, Ints, gather_runs
 from mapsolve.support.errors import InputError
 
-SoftEvidence = Mapping[Any, Any]
 T = TypeVar("T")
 
 SETTLED, CHAINED = -1, -2
@@ -34,22 +35,6 @@ _MOST_NAMED = 8
 _PLANNED_ANYWAY = 1e7  # Bytes that are worth spending to say what the answer itself would need.
 UNDERFLOW = 750.0  # The exponential of minus this is zero in floating point.
 ORDERING_COST = 2000  # What ordering one variable of a scope costs, in table entries visited.
-
-
-def log_likelihoods(variables: Variables, soft_evidence: SoftEvidence | None) -> dict[int, Floats]:
-    """Soft evidence, which gives a variable one likelihood per state in a list or by name, as indices and logs."""
-    if soft_evidence is not None and not hasattr(soft_evidence, "items"):
-        raise InputError(f"soft evidence must map variables to likelihoods, not be a {type(soft_evidence).__name__}")
-    logs = {}
-    for name, given in () if soft_evidence is None else soft_evidence.items():
-        variable, owner = variables.index(name), f"soft evidence on {name!r}"
-        if hasattr(given, "items"):
-            by_index = {variables.state_index(variable, state): value for state, value in given.items()}
-            given = [by_index[state] for state in sorted(by_index)]
-        logs[variable] = log_table(given, False, owner)
-        if logs[variable].shape != (variables.size(variable),):
-            raise InputError(f"{owner}: give one likelihood for each of its {variables.size(variable)} states")
-    return logs
 
 
 def impossible(evidence: Assignment | None, soft_evidence: SoftEvidence | None = None) -> InputError:
@@ -137,16 +122,13 @@ class Posterior:
         self.variables, self.memory, self.stop = graph.variables, memory_of(memory_limit), Stop()
         self._evidence = evidence, soft_evidence
         self.original = model = graph.compact
-        self.observed = fixed = graph.variables.observed(evidence)
-        self.likelihoods = log_likelihoods(graph.variables, soft_evidence)
+        self.observed, self.likelihoods = separate(graph.variables, evidence, soft_evidence)
+        fixed = self.observed
         if needed is not None and len(barren := barren_factors(model, [*needed, *fixed, *self.likelihoods])):
             fixed = fixed | dict.fromkeys(model.scope_vars[model.scope_start[barren + 1] - 1].tolist(), 0)
             model = model.select(np.delete(np.arange(model.factor_count), barren))
             model.constant = self.original.constant
-        if self.likelihoods:
-            scopes, tables = [[variable] for variable in self.likelihoods], list(self.likelihoods.values())
-            model = FlatModel.joined(model.sizes, [model, FlatModel.of_tables(model.sizes, scopes, tables)])
-        self._conditioning = condition(model, fixed)
+        self._conditioning = condition(with_likelihoods(model, self.likelihoods), fixed)
         self._decomposition = Decomposition(self._conditioning.model, self.memory, summed=summed)
         self.model, self.offset = centred(self._decomposition.model)
         own = self._conditioning.free_variables

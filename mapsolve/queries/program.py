@@ -18,6 +18,7 @@ from mapsolve.model.factor import name_list
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.variables import Assignment
 from mapsolve.presolve.restriction import Restriction, Unchanged, condition
+from mapsolve.queries.evidence import absorbed
 from mapsolve.queries.options import ModelSource, as_model, make_limits
 from mapsolve.relaxation.export import lp_text, mps_text
 from mapsolve.relaxation.hierarchy import cluster_size, clusters_up_to
@@ -240,9 +241,9 @@ def integer_program(
 
     `relaxation` is a name or a list of clusters, as for `relax`; it changes the program's LP, not its optimum.
     """
-    model = as_model(model)
+    model, observed = absorbed(as_model(model), evidence)
     if isinstance(relaxation, str) and relaxation == "cycle":
         raise InputError("cycle inequalities are too many to list; use relax, or clusters-3, which implies them")
     limits = make_limits(memory_limit=memory_limit)
-    conditioning = condition(model.compact, model.variables.observed(evidence))
+    conditioning = condition(model.compact, observed)
     return interruptibly(lambda: IntegerProgram(model, conditioning, relaxation, limits), limits.stop)

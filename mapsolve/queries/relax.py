@@ -18,6 +18,7 @@ from mapsolve.model.graph import FactorGraph
 from mapsolve.model.result import Progress, Result
 from mapsolve.model.variables import Assignment
 from mapsolve.presolve.restriction import condition
+from mapsolve.queries.evidence import absorbed
 from mapsolve.queries.options import ModelSource, as_model, make_limits
 from mapsolve.queries.program import IntegerProgram, Level
 from mapsolve.relaxation.program import Solution
@@ -90,8 +91,8 @@ class Relaxer:
     """Solves relaxations of one model under one set of limits; `cycle` starts where `local` ended."""
 
     def __init__(self, model: FactorGraph, evidence: Assignment | None, limits: Limits) -> None:
-        self.model, self.limits = model, limits
-        self.conditioning = condition(model.compact, model.variables.observed(evidence))
+        self.model, observed = absorbed(model, evidence)
+        self.limits, self.conditioning = limits, condition(self.model.compact, observed)
         self._local: tuple[IntegerProgram, Simplex, Relaxation] | None = None
         self.stopped_by: str | None = None
 

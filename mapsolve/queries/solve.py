@@ -1,34 +1,52 @@
-"""The MAP query."""
+"""The MAP query, once or again and again."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import replace
-from functools import partial
+import math
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mapsolve.engines.ve import solve_by_elimination
-from mapsolve.kernels.base import Stop
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.result import Progress, Result
 from mapsolve.model.variables import Assignment
+from mapsolve.queries.evidence import SoftEvidence, absorbed, separate
 from mapsolve.queries.options import ModelSource, as_model, check_amount, make_limits
-from mapsolve.runtime.problem import Limits
+from mapsolve.queries.running import finish
 from mapsolve.runtime.tracker import Tracker
-from mapsolve.strategy.auto import offer_greedy, solve_automatically, solve_by_engines, solve_directly
 from mapsolve.support.arrays import Ints
 from mapsolve.support.checks import as_list, check_callback, check_choice, check_flag, check_ordered
 from mapsolve.support.errors import InputError
 
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    from mapsolve.queries.findings import Findings
+
 METHODS = ("auto", "ilp", "lp", "ve")
-_BRIEF_ENTRIES = 50_000  # Up to here the direct methods end within milliseconds, so they need no watching thread.
+_OPTIONS = [
+    "method",
+    "time_limit",
+    "gap",
+    "threads",
+    "memory_limit",
+    "seed",
+    "start",
+    "on_progress",
+    "certificate",
+    "order",
+    "soft_evidence",
+]
+_GRACE_SECONDS = 0.25  # After a time limit, for engines to end their slices, so that a later call can go on.
 
 
 def solve(
     model: ModelSource,
     evidence: Assignment | None = None,
     *,
+    soft_evidence: SoftEvidence | None = None,
     method: str = "auto",
     time_limit: float | None = None,
     gap: float | None = None,
@@ -43,78 +61,137 @@ def solve(
     """Find the assignment of all variables with the greatest product of factors, given the evidence.
 
     A time limit (seconds), an absolute `gap` or Ctrl-C ends the search early, with the best assignment so far and a
-    valid bound. `start` is an assignment to improve on, `on_progress` is called from this thread with each
-    improvement, and `order` is an elimination order for the method "ve". With `certificate`, the result carries a proof
-    for `verify`, and its bound and status are those that the proof reached.
+    valid bound. `start` is an assignment to improve on, and `order` an elimination order for the method "ve".
+    `on_progress` is called from this thread with each improvement, and stops the solve by returning True. With
+    `certificate`, the result carries a proof for `verify`, and its bound and status are those that the proof reached.
     """
-    limits = make_limits(time_limit, threads, memory_limit, seed)
-    check_amount("gap", gap)
-    check_choice("method", method, METHODS)
-    check_callback("on_progress", on_progress)
-    check_flag("certificate", certificate)
-    if order is not None and method != "ve":
-        raise InputError(f"an elimination order applies to the method 've', not {method!r}")
-    if certificate and method != "auto":
-        raise InputError(f"a certificate comes from the method 'auto', not {method!r}")
-    model = as_model(model)
-    observed = model.variables.observed(evidence)
-    tracker = Tracker(model, observed, limits, gap)
-    if start is not None:
-        if isinstance(start, dict) and evidence is not None:
-            start = {**start, **evidence}
-        tracker.offer(tracker.conditioning.project(model.encode(start)))
-    if certificate:
-        from mapsolve.strategy.certified import solve_with_certificate
-
-        return solve_with_certificate(tracker, observed, on_progress)
-    steps = None if order is None else _free_order(tracker, order)
-
-    if method == "lp":
-        from mapsolve.queries.relax import solve_relaxed
-
-        return solve_relaxed(tracker, on_progress)
-
-    return _finish(tracker, method, steps, on_progress)
+    given = locals()
+    return _Call(as_model(model), evidence, **{name: given[name] for name in _OPTIONS}).run()
 
 
-def solve_within(model: FactorGraph, evidence: Assignment | None, limits: Limits) -> Result:
-    """One of several solves that share these limits."""
-    return _finish(Tracker(model, model.variables.observed(evidence), replace(limits, stop=Stop())), "auto")
+class _Call:
+    """One solve's checked arguments, and its `tracker`."""
+
+    def __init__(
+        self,
+        model: FactorGraph,
+        evidence: Assignment | None,
+        *,
+        soft_evidence: SoftEvidence | None = None,
+        method: str = "auto",
+        gap: float | None = None,
+        start: Any = None,
+        on_progress: Callable[[Progress], object] | None = None,
+        certificate: bool = False,
+        order: Iterable[Hashable] | None = None,
+        **limits: Any,
+    ) -> None:
+        checked = make_limits(**limits)
+        check_amount("gap", gap)
+        check_choice("method", method, METHODS)
+        check_callback("on_progress", on_progress)
+        check_flag("certificate", certificate)
+        if order is not None and method != "ve":
+            raise InputError(f"an elimination order applies to the method 've', not {method!r}")
+        if certificate and method != "auto":
+            raise InputError(f"a certificate comes from the method 'auto', not {method!r}")
+        if certificate and soft_evidence is not None:
+            raise InputError("a certificate takes no soft evidence; add the likelihoods to the model as factors")
+        self.method, self.on_progress, self.certified = method, on_progress, certificate
+        model, self.observed = absorbed(model, evidence, soft_evidence)
+        self.tracker = tracker = Tracker(model, self.observed, checked, gap)
+        if isinstance(start, Mapping):
+            start = {**start, **model.variables.named(self.observed)}
+        if start is not None:
+            with checked.statistics.running("start"):
+                tracker.offer(tracker.conditioning.project(model.encode(start)))
+        self.order = None if order is None else _free_order(tracker, order)
+
+    def run(self) -> Result:
+        if self.certified:
+            from mapsolve.strategy.certified import solve_with_certificate
+
+            return solve_with_certificate(self.tracker, self.observed, self.on_progress)
+        if self.method == "lp":
+            from mapsolve.queries.relax import solve_relaxed
+
+            return solve_relaxed(self.tracker, self.on_progress)
+        return finish(self.tracker, self.method, self.order, self.on_progress)
 
 
-def _finish(
-    tracker: Tracker, method: str, order: Ints | None = None, on_progress: Callable[[Progress], object] | None = None
-) -> Result:
-    _run(tracker, method, order, on_progress)
-    result = tracker.result(method)
-    if result.stopped_by == "precision":
-        from mapsolve.strategy.exact import settle_exactly
+class Solver:
+    """Solves a copy of a model again and again, each time from what is still valid. It takes the options of `solve`,
+    which a call may override. Not for use by several threads at once."""
 
-        return settle_exactly(tracker, result, partial(_run, method=method), on_progress)
-    return result
+    def __init__(self, model: ModelSource, **options: Any) -> None:
+        self._model, self._options = as_model(model).copy(), _known(options)
+        self._paused: tuple[Any, Tracker] | None = None
+        # Refuse bad options at once, but for two that depend on the evidence.
+        _Call(self._model, None, **{name: own for name, own in options.items() if name not in ("start", "order")})
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_paused": None}  # Engines do not pickle.
 
-def _run(
-    tracker: Tracker, method: str, order: Ints | None = None, on_progress: Callable[[Progress], object] | None = None
-) -> None:
-    if brief := method == "auto" and tracker.model.entry_count + tracker.model.state_start[-1] <= _BRIEF_ENTRIES:
-        solve_directly(tracker)
+    def __repr__(self) -> str:
+        return f"<Solver of {self._model!r}>"
 
-    def work() -> None:
-        if method == "ve":
-            solve_by_elimination(tracker, order)
-        elif method == "ilp":
-            from mapsolve.engines.ilp import solve_by_cbc
+    @property
+    def model(self) -> FactorGraph:
+        """A copy of the model with the edits so far."""
+        return self._model.copy()
 
-            solve_by_cbc(tracker, tracker.wanted_gap)
-        elif brief:
-            solve_by_engines(tracker)
+    @cached_property
+    def _findings(self) -> Findings:
+        from mapsolve.queries.findings import Findings
+
+        return Findings()
+
+    def solve(self, evidence: Assignment | None = None, **options: Any) -> Result:
+        """After a time limit, a call with the same evidence goes on where the last one stopped."""
+        options = self._options | _known(options)
+        call = _Call(self._model, evidence, **options)
+        if call.certified or call.method != "auto":  # These are to reach their claims by themselves.
+            return call.run()
+        _, logs = separate(self._model.variables, evidence, options.get("soft_evidence"))
+        likelihoods = {variable: own.tolist() for variable, own in logs.items()}
+        question = call.observed, likelihoods, call.tracker.limits.threads, call.tracker.limits.seed
+        paused, self._paused = self._paused, None
+        if paused and paused[0] == question:
+            call.tracker = paused[1].resumed(call.tracker)
         else:
-            solve_automatically(tracker)
+            with call.tracker.limits.statistics.running("earlier solves"):
+                self._findings.tell(call.tracker, call.observed, sum(own.max() for own in logs.values()))
+        limits = call.tracker.limits
+        limits.pause_at, limits.deadline = limits.deadline, limits.deadline + _GRACE_SECONDS
+        result = call.run()
+        self._findings.note(call.observed, result, math.inf if logs else max(result.upper_bound, self._model.floor))
+        self._paused = (question, call.tracker) if limits.unfinished else None
+        return result
 
-    tracker.supervise(work, on_progress)
-    if tracker.states is None and not tracker.solved:
-        offer_greedy(tracker)
+    def set_table(self, index: int, table: ArrayLike, *, log: bool = False) -> None:
+        """Replace the table of the factor `model.factors[index]`."""
+        before = self._model.compact
+        self._model.set_table(index, table, log=log)
+        index = range(before.factor_count)[index]
+        self._edited(before.table(index), self._model.compact.table(index))
+
+    def remove_factor(self, index: int) -> None:
+        """Later factors move down by one."""
+        model = self._model.to_factor_graph()
+        model.remove_factor(index)
+        before, self._model = self._model.compact, model
+        index = range(before.factor_count)[index]
+        self._edited(None if before.factor_kinds[index] else before.table(index), np.zeros(1))
+
+    def _edited(self, old: Any, new: Any) -> None:
+        self._paused = None
+        self._findings.allow_for(old, new if old is None else np.broadcast_to(new, old.shape))
+
+
+def _known(options: dict[str, Any]) -> dict[str, Any]:
+    for name in options.keys() - _OPTIONS:
+        raise InputError(f"unknown option {name!r}; choose from {', '.join(_OPTIONS)}")
+    return options
 
 
 def _free_order(tracker: Tracker, order: Iterable[Hashable]) -> Ints:

@@ -5,17 +5,19 @@ from __future__ import annotations
 import itertools
 import math
 import time
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
 
 import numpy as np
 
 from mapsolve.elimination.buckets import StoppedError
+from mapsolve.model.factor import name_list
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.precision import magnitude_at
 from mapsolve.model.result import Result, Status
 from mapsolve.model.variables import Assignment
-from mapsolve.queries.diversity import far_apart, solve_apart
+from mapsolve.queries.diversity import Apart
+from mapsolve.queries.evidence import SoftEvidence, absorbed
 from mapsolve.queries.options import ModelSource, as_model, check_count, make_limits
 from mapsolve.queries.posterior import Posterior
 from mapsolve.queries.ranking import Ranker
@@ -46,6 +48,8 @@ def top(
     count: int,
     evidence: Assignment | None = None,
     *,
+    soft_evidence: SoftEvidence | None = None,
+    variables: Iterable[Hashable] | None = None,
     distance: int = 1,
     time_limit: float | None = None,
     threads: int | None = None,
@@ -55,15 +59,17 @@ def top(
     """The `count` best assignments in order; each of several tied ones counts.
 
     With a `distance`, each is the best that differs from every earlier one in at least that many variables.
+    Only `variables` count as a difference, if they are given; the others take their best states.
     A time limit or Ctrl-C returns those found so far.
     """
     started, limits = time.monotonic(), make_limits(time_limit, threads, memory_limit, seed)
-    model = as_model(model)
+    model, observed = absorbed(as_model(model), evidence, soft_evidence)
+    counted = None if variables is None else np.array(model.variables.distinct(name_list(variables, "variables")), int)
     check_count("count", count, 1)
     check_count("distance", distance, 1)
     count = min(int(count), math.prod(model.compact.sizes[:64].tolist()))
     limits.memory.require(count * (24.0 * len(model.variables) + 400), "that many assignments", "ask for fewer")
-    listing = _Listing(model, evidence, count, int(distance), limits)
+    listing = _Listing(model, observed, count, Apart(int(distance), counted), limits)
     stopped_by = None
     try:
         if not listing.rank():
@@ -84,9 +90,9 @@ def top(
 class _Listing:
     """Invariant: the optimal `results` start the true list, and nothing that could follow those beats `bound`."""
 
-    def __init__(self, model: FactorGraph, evidence: Assignment | None, count: int, distance: int, limits: Limits):
-        self.model, self.evidence, self.count, self.distance, self.limits = model, evidence, count, distance, limits
-        model.variables.observed(evidence)
+    def __init__(self, model: FactorGraph, observed: dict[int, int], count: int, apart: Apart, limits: Limits):
+        self.model, self.observed, self.count, self.apart, self.limits = model, observed, count, apart, limits
+        self._takes_all = apart.distance == 1 and apart.variables is None
         self.results: list[Result] = []
         self.bound = model.compact.ceiling
 
@@ -94,16 +100,18 @@ class _Listing:
         """Take what a ranking of tables gives, and say whether that is all. With a distance or with structure, only
         a cheap elimination is worth trying, as the solver does better than a search on tables."""
         try:
-            posterior = Posterior(self.model, self.evidence, None, self._room(), summed=False)
+            posterior = Posterior(
+                self.model, self.model.variables.named(self.observed), None, self._room(), summed=False
+            )
         except LimitError:
             return False
         flat, offset = posterior.model, posterior.offset
         most = max(1, min(_CANDIDATES * self.count, _MOST_CELLS // (flat.variable_count + 1)))
         floor = self.model.floor - offset if offset > -math.inf else math.inf
-        ranker = Ranker(flat, self.count if self.distance == 1 else most, floor, self.limits)
+        ranker = Ranker(flat, self.count if self._takes_all else most, floor, self.limits)
         complete = False
         try:
-            if self.distance == 1 and flat.variable_count <= len(self.model.variables):
+            if self._takes_all and flat.variable_count <= len(self.model.variables):
                 ranker.run()
             elif not ranker.eliminate():
                 return False
@@ -122,11 +130,11 @@ class _Listing:
             return False
         self.bound = ranker.bound + posterior.offset
         # Rescored values can differ from the ranked ones in the last place.
-        values = model.compact.scores(rows) if self.distance == 1 else ranker.values
+        values = model.compact.scores(rows) if self._takes_all else ranker.values
         order = np.argsort(-values, kind="stable")
-        if self.distance > 1:
-            order = order[far_apart(rows[order], self.count, self.distance)]
-        exact = self.distance > 1 or model.objective_sign is not None
+        if not self._takes_all:
+            order = order[self.apart.sift(rows[order], self.count)]
+        exact = not self._takes_all or model.objective_sign is not None
         for index in order.tolist():
             value, total = model.evaluate(rows[index], precision) if exact else (float(values[index]), None)
             proved = complete or ranker.proves(index)
@@ -138,7 +146,7 @@ class _Listing:
 
     def solve_in_turn(self) -> None:
         earlier = [result.states for result in self.results if result.states is not None]
-        solves = solve_apart(self.model, self.evidence, earlier, self.distance, self.limits)
+        solves = self.apart.solve(self.model, self.observed, earlier, self.limits)
         for result in itertools.islice(solves, self.count - len(earlier)):
             self.bound = result.upper_bound
             if result.states is not None:

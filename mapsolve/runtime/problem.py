@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import math
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from mapsolve.kernels.base import Stop
 from mapsolve.model.flat import FlatModel
 from mapsolve.model.limits import MemoryLimit
+from mapsolve.model.statistics import Statistics
 from mapsolve.presolve.restriction import Reduction
-from mapsolve.runtime.statistics import Statistics
 from mapsolve.runtime.tuning import Tuning
 from mapsolve.support.arrays import Ints
 
@@ -26,7 +26,10 @@ class Pause(float):
 
 @dataclass
 class Limits:
-    """What all engines of one solve share. `deadline` is on the clock of `time.monotonic`."""
+    """What all engines of one solve share. `deadline` is on the clock of `time.monotonic`.
+
+    From `pause_at` on, a scheduler starts no more slices, and leaves in `unfinished` the call that goes on.
+    """
 
     deadline: float = math.inf
     threads: int = 1
@@ -36,6 +39,8 @@ class Limits:
     lock: threading.RLock = field(default_factory=threading.RLock)
     tuning: Tuning = field(default_factory=Tuning)
     statistics: Statistics = field(default_factory=Statistics)
+    pause_at: float = math.inf
+    unfinished: Callable[[], None] | None = None
 
 
 class Problem:

@@ -92,6 +92,16 @@ class Tracker(Problem):
         gap, magnitude = self.bound - self.value, magnitude_at(self.model, self.value)
         return gap <= self.precision.target(magnitude) or self.precision.closes(gap, magnitude)
 
+    def resumed(self, fresh: Tracker) -> Tracker:
+        """This tracker, with the clock, the limits and the start of a new one for the same problem."""
+        limits = self.limits
+        self.started, self.wanted_gap, self.stopped_by = fresh.started, fresh.wanted_gap, None
+        limits.deadline, limits.memory, limits.stop.raised = fresh.limits.deadline, fresh.limits.memory, False
+        limits.statistics.resume()
+        if fresh.states is not None:
+            self.offer(fresh.states)
+        return self
+
     def _improved(self, states: Ints) -> None:
         self.limits.statistics.note_value()
         self._changed()
@@ -103,7 +113,8 @@ class Tracker(Problem):
     def _changed(self) -> None:
         if self._history is not None:
             value = self.value + self.offset if self.value > self.floor else -math.inf
-            self._history.append(Progress(time.monotonic() - self.started, value, max(value, self.bound + self.offset)))
+            figures = time.monotonic() - self.started, value, max(value, self.bound + self.offset)
+            self._history.append(Progress(*figures, self.limits.statistics.engine))
         if self.solved:
             self.limits.stop.raised = True
         elif self.wanted_gap is not None and self.value > self.floor and self.bound - self.value <= self.wanted_gap:
@@ -122,7 +133,9 @@ class Tracker(Problem):
             if not self.limits.stop.raised and outgrown():
                 self.stop("memory_limit")
             while on_progress and self._history:
-                on_progress(self._history.popleft())
+                answer = on_progress(self._history.popleft())
+                if (answer is True or answer is np.True_) and not self.solved:
+                    self.stop("callback")
 
         self._history = deque() if on_progress else None
         self._changed()
@@ -161,4 +174,14 @@ class Tracker(Problem):
         fields = log_value, log_value if proved else max(log_value, upper_bound), time.monotonic() - self.started
         status, stopped_by = Status.of(states is not None, proved), None if proved else self.stopped_by
         variables, sign = self.graph.variables, self.graph.objective_sign
-        return Result(status, method, *fields, stopped_by, states, variables, objective_sign=sign, total=total)
+        return Result(
+            status,
+            method,
+            *fields,
+            stopped_by,
+            states,
+            variables,
+            objective_sign=sign,
+            total=total,
+            statistics=self.limits.statistics.snapshot(),
+        )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import threading
+import time
 from contextlib import suppress
 
 from mapsolve.elimination.buckets import StoppedError
@@ -142,8 +143,8 @@ class Scheduler:
                     return task
         return None
 
-    def steps(self) -> Steps:
-        while task := self._take():
+    def steps(self, until: float = math.inf) -> Steps:
+        while time.monotonic() < until and (task := self._take()):
             work = 0.0
             try:
                 work = task.step(self._outlook.work)
@@ -156,8 +157,13 @@ class Scheduler:
             yield work
 
     def run(self) -> None:
-        """Work until no task is left or the stop flag is raised, on all threads."""
-        own_steps, done = self.steps(), 0.0
+        """Work until no task is left, the stop flag is raised or it is time to pause, on all threads."""
+        self._run_until(self.limits.pause_at)
+        if self._tasks and not self.limits.stop.raised:
+            self.limits.unfinished = self.run
+
+    def _run_until(self, until: float) -> None:
+        own_steps, done = self.steps(until), 0.0
         while done < _WORK_BEFORE_THREADS or self.threads == 1:
             if (work := next(own_steps, None)) is None:
                 return
@@ -173,7 +179,9 @@ class Scheduler:
                 failures.append(error)
                 self.limits.stop.raised = True
 
-        others = [threading.Thread(target=drain, args=[self.steps()], daemon=True) for _ in range(self.threads - 1)]
+        others = [
+            threading.Thread(target=drain, args=[self.steps(until)], daemon=True) for _ in range(self.threads - 1)
+        ]
         for thread in others:
             thread.start()
         drain(own_steps)

@@ -51,6 +51,7 @@ def simplified(problem: Problem, bits: float | None = None) -> Problem:
         problem.tighten(-math.inf)
         return problem
     reduced = Reduced(problem, chain)
+    problem.limits.statistics.note_presolve(problem.model, chain.model)
     if not chain.model.factor_count:
         reduced.offer(np.zeros(chain.model.variable_count, np.int64))
     reduced.tighten(chain.model.ceiling)

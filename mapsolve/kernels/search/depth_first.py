@@ -50,6 +50,7 @@ class Search(Branching):
     best: p_i64
     found: bint
     best_array: Any
+    nodes = cython.declare(i64, visibility="public")
 
     def __init__(self, dual: Any, bound: float, splits: bint, stop: Stop | None = None) -> None:
         """The dual must be direct. Parts are compared by their falls, so `splits` needs rounding within the slack."""
@@ -120,7 +121,7 @@ class Search(Branching):
         before, scale = self.fall, self.scale()
         self.path[self.depth], self.path_trail[self.depth] = decision, self.trail.count
         self.path_fall[self.depth] = before
-        self.depth += 1
+        self.depth, self.nodes = self.depth + 1, self.nodes + 1
         self.decide(decision)
         informative: bint = self.fall < self.limit
         alive = self.propagate(self.usual_fall(self.depth))
