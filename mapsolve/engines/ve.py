@@ -4,7 +4,7 @@ import numpy as np
 
 from mapsolve.elimination.buckets import Elimination
 from mapsolve.runtime.problem import Problem, Reduced
-from mapsolve.structure.orders import Plan, best_plan
+from mapsolve.structure.orders import Plan, best_plan, require_planning
 from mapsolve.support.arrays import Ints
 
 
@@ -23,6 +23,7 @@ def solve_by_elimination(problem: Problem, order: Ints | None = None) -> None:
         problem = Reduced(problem, decomposition := Decomposition(problem.model, limits.memory))
         order = None if order is None else np.append(order, np.arange(len(order), decomposition.model.variable_count))
     model = problem.model
+    require_planning(model, limits.memory)
     plan = best_plan(model, stop=limits.stop) if order is None else Plan(model, order, limits.stop)
     if not limits.stop.raised:
         job = f"elimination (induced width {'' if plan.kernel.planned else 'at least '}{plan.width})"

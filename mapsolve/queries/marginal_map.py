@@ -25,11 +25,10 @@ from mapsolve.queries.posterior import (
     greedy_states,
     log_likelihoods,
     require_memory,
-    require_planning,
 )
 from mapsolve.queries.solve import solve
 from mapsolve.runtime.supervision import within_limits
-from mapsolve.structure.orders import Plan, best_plan
+from mapsolve.structure.orders import Plan, best_plan, require_planning
 from mapsolve.support.interrupts import single_interrupt
 
 # Above this many table entries, a search goes before the elimination, so that a time limit finds an answer ready.

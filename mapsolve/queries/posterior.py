@@ -24,7 +24,7 @@ from mapsolve.runtime.problem import Limits
 from mapsolve.runtime.supervision import interruptibly, within_limits
 from mapsolve.runtime.tracker import recentred
 from mapsolve.structure.barren import barren_factors
-from mapsolve.structure.orders import Plan, best_plan
+from mapsolve.structure.orders import Plan, best_plan, planning_bytes, require_planning
 from mapsolve.support.arrays import Floats, Ints, gather_runs
 from mapsolve.support.errors import InputError
 
@@ -32,7 +32,6 @@ T = TypeVar("T")
 
 SETTLED, CHAINED = -1, -2
 _MOST_NAMED = 8
-_PLANNED_ANYWAY = 1e7  # Bytes that are worth spending to say what the answer itself would need.
 UNDERFLOW = 750.0  # The exponential of minus this is zero in floating point.
 ORDERING_COST = 2000  # What ordering one variable of a scope costs, in table entries visited.
 
@@ -58,16 +57,6 @@ def centred(model: FlatModel) -> tuple[FlatModel, float]:
     if has_large_costs(model):  # Moving a table would round away what its large entries differ by.
         return model.with_values(model.values, 0.0), model.constant
     return recentred(model, 1.0)
-
-
-def planning_bytes(model: FlatModel) -> float:
-    """About the least that finding and pricing an order takes. Greedy orders take more, which is watched."""
-    return 30.0 * len(model.scope_vars) + 16 * model.factor_count + 60 * model.variable_count
-
-
-def require_planning(model: FlatModel, memory: MemoryLimit) -> None:
-    if (needed := planning_bytes(model)) > _PLANNED_ANYWAY:
-        memory.require(needed, "finding an elimination order", "raise the limit")
 
 
 def find_plan(model: FlatModel, stop: Stop, stages: Ints | None = None, memory: MemoryLimit | None = None) -> Plan:

@@ -15,6 +15,7 @@ from mapsolve.elimination.buckets import StoppedError
 from mapsolve.engines.lp import solve_by_linprog
 from mapsolve.engines.simplex import Simplex
 from mapsolve.model.graph import FactorGraph
+from mapsolve.model.precision import ROUNDING, magnitude_at
 from mapsolve.model.result import Progress, Result
 from mapsolve.model.variables import Assignment
 from mapsolve.presolve.restriction import condition
@@ -26,6 +27,7 @@ from mapsolve.relaxation.splits import Cuts
 from mapsolve.runtime.problem import Limits
 from mapsolve.runtime.supervision import supervise
 from mapsolve.runtime.tracker import Tracker
+from mapsolve.strategy.auto import offer_greedy
 from mapsolve.support.arrays import Floats, Ints
 from mapsolve.support.interrupts import single_interrupt
 
@@ -126,11 +128,23 @@ class Relaxer:
             self._local = program, simplex, relaxation
         return relaxation
 
+    def _is_beyond_limit(self, bound: float) -> bool:
+        """Whether this bound leaves no assignment that beats the limit on the total."""
+        floor, precision = self.model.floor, self.model.precision()
+        if not math.isfinite(floor):
+            return floor > 0
+        bound += ROUNDING * magnitude_at(self.conditioning.model, bound)
+        return (
+            bound <= floor if precision.decimals is None else precision.last_step(bound) <= precision.last_step(floor)
+        )
+
     def _finish(self, name: str, program: IntegerProgram, simplex: Simplex, started: float) -> Relaxation:
         if self.limits.stop.raised:
             raise StoppedError
         solution = simplex.solve(cycles=name == "cycle") if program.flat.ceiling > -math.inf else None
         bound = program.flat.given.ceiling - solution.loss if solution else -math.inf
+        if solution and self._is_beyond_limit(bound):
+            solution, bound = None, -math.inf
         return Relaxation(name, bound, time.monotonic() - started, None, program, solution, tuple(simplex.cuts))
 
 
@@ -186,6 +200,8 @@ def solve_relaxed(tracker: Tracker, on_progress: Callable[[Progress], object] | 
             found.append((program, solution))
 
     tracker.supervise(work, on_progress)
+    if tracker.stopped_by and tracker.states is None and not tracker.solved:
+        offer_greedy(tracker)
     tracker.stop("relaxation")
     result = tracker.result("lp")
     program, solution = found[0] if found else (None, None)

@@ -13,9 +13,10 @@ import numpy as np
 from mapsolve.elimination.buckets import StoppedError
 from mapsolve.model.factor import name_list
 from mapsolve.model.graph import FactorGraph
-from mapsolve.model.precision import magnitude_at
+from mapsolve.model.precision import ROUNDING, magnitude_at
 from mapsolve.model.result import Result, Status
 from mapsolve.model.variables import Assignment
+from mapsolve.queries.distribution import beyond_doubles
 from mapsolve.queries.diversity import Apart
 from mapsolve.queries.evidence import SoftEvidence, absorbed
 from mapsolve.queries.options import ModelSource, as_model, check_count, make_limits
@@ -124,11 +125,20 @@ class _Listing:
         return None if self.model.compact.kinds is None else min(_MOST_BYTES_AS_TABLES, self.limits.memory.bytes)
 
     def _take(self, posterior: Posterior, ranker: Ranker, complete: bool) -> bool:
-        """Keep the ranker's rows, unless rounding could have put them in the wrong order."""
+        """Keep the ranker's rows, unless rounding could have misplaced them and there is time to do better."""
         model, precision, rows = self.model, self.model.precision(), posterior.undo(ranker.rows)
-        if len(rows) and not precision.closes(0, magnitude_at(ranker.model, ranker.values[-1])):
+        last = ranker.values[-1] if len(rows) else ranker.model.ceiling
+        magnitude = magnitude_at(ranker.model, last)
+        trusted = not len(rows) or (
+            precision.closes(0, magnitude) and not beyond_doubles(model, last + posterior.offset)
+        )
+        if complete and not trusted:
             return False
         self.bound = ranker.bound + posterior.offset
+        if not trusted:
+            self.bound = max(self.bound, ranker.values[0] + posterior.offset) + ROUNDING * (
+                magnitude + abs(posterior.offset)
+            )
         # Rescored values can differ from the ranked ones in the last place.
         values = model.compact.scores(rows) if self._takes_all else ranker.values
         order = np.argsort(-values, kind="stable")
@@ -137,7 +147,7 @@ class _Listing:
         exact = not self._takes_all or model.objective_sign is not None
         for index in order.tolist():
             value, total = model.evaluate(rows[index], precision) if exact else (float(values[index]), None)
-            proved = complete or ranker.proves(index)
+            proved = complete or (trusted and ranker.proves(index))
             fields = Status.of(True, proved), "auto", value, value if proved else max(value, self.bound), 0.0, None
             if value > -math.inf:
                 result = Result(*fields, rows[index], model.variables, objective_sign=model.objective_sign, total=total)

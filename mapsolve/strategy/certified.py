@@ -16,7 +16,7 @@ from mapsolve.presolve.restriction import Unchanged
 from mapsolve.runtime.problem import Reduced
 from mapsolve.runtime.supervision import supervise
 from mapsolve.runtime.tracker import Tracker
-from mapsolve.strategy.auto import solve_automatically
+from mapsolve.strategy.auto import offer_greedy, solve_automatically
 from mapsolve.strategy.proof_draft import Draft, LeafReached
 from mapsolve.support.errors import LimitError
 
@@ -30,6 +30,8 @@ def solve_with_certificate(
         return _solve_decomposed(tracker, observed, on_progress)
     draft = Draft(tracker)
     tracker.supervise(lambda: _prove(draft, observed), on_progress)
+    if tracker.states is None and not tracker.solved:
+        offer_greedy(tracker)
     result = tracker.result("auto")
     steps = draft.completed()  # After the result: a step that is still under way can only lower the bound.
     if result.status == "optimal" and not tracker.precision.closes(draft.bound - result.log_value, 0):

@@ -14,6 +14,7 @@ from mapsolve.kernels.elimination.buckets import Buckets
 from mapsolve.kernels.elimination.ordering import Greedy, Leaves, Sweep
 from mapsolve.kernels.elimination.planning import BucketTree
 from mapsolve.model.flat import FlatModel
+from mapsolve.model.limits import MemoryLimit
 from mapsolve.support.arrays import Floats, Ints
 
 # No machine holds a bucket of more than 2^48 entries, so greedy orders give up there.
@@ -22,6 +23,7 @@ _HOPELESS_BITS = 48.0
 _ORDERING_WORK = 2000
 _SWEEP_WORK = 200  # The same for the sweep, with room for its fixed costs.
 _PLAIN_WORK = 20
+_PLANNED_ANYWAY = 1e7  # Bytes that are worth spending to say what the answer itself would need.
 _MOST_ATTEMPTS = 24
 # Among more variables, random ties are sure to leave a few wide buckets, whose cost outgrows the model.
 _MANY_VARIABLES = 2000
@@ -98,6 +100,16 @@ def components(model: FlatModel) -> Ints:
     """The number of each variable's connected component."""
     labels: Ints = Sweep(model).order(1)[1]
     return labels
+
+
+def planning_bytes(model: FlatModel) -> float:
+    """About the least that finding and pricing an order takes. Greedy orders take more, which is watched."""
+    return 30.0 * len(model.scope_vars) + 16 * model.factor_count + 60 * model.variable_count
+
+
+def require_planning(model: FlatModel, memory: MemoryLimit) -> None:
+    if (needed := planning_bytes(model)) > _PLANNED_ANYWAY:
+        memory.require(needed, "finding an elimination order", "raise the limit")
 
 
 def best_plan(
