@@ -20,7 +20,7 @@ from mapsolve.support.randomness import SeededRandom
 
 _SLICE, _FIRST_RUN, _LONGEST_RUN = 3e7, 3e5, 3e9  # Work.
 _GROWTH = 1.2  # Of a run's length, over the one before.
-_RUN_OVERHEAD = 150_000  # Work in Python.
+_RUN_OVERHEAD, _FACTOR_WORK, _LAYOUT_WORK = 150_000, 60, 10  # Work in Python: per run, per factor, and once per entry.
 _CROSSING_PART = 0.2  # Of an engine's work, at most.
 _GENTLEST = 0.25  # The least price of a violation under single moves, as a share of the median spread.
 _SMALLEST_CLAUSE = 8  # Entries. Pairs of binary variables are quicker as rows.
@@ -62,6 +62,12 @@ class LocalSearch:
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
+        self._unpaid = _LAYOUT_WORK * problem.model.entry_count
+
+    def _overhead(self) -> float:
+        """The work of a run outside its kernel. The first one pays for the layout."""
+        work, self._unpaid = self._unpaid + _RUN_OVERHEAD + _FACTOR_WORK * self.problem.model.factor_count, 0
+        return work
 
     @cached_property
     def _layout(self) -> Layout:
@@ -122,7 +128,7 @@ class LocalSearch:
         losses, favourite, record = np.zeros(1), 0.0, -math.inf
         total = crossing = 0.0
         for start, length in self._runs(rng):
-            best, kernel.work = problem.states, _RUN_OVERHEAD
+            best, kernel.work = problem.states, self._overhead()
             kernel.begin(start, self._floors(hard), hard)
             kernel.quench()
             hottest = losses[int(len(losses) * rng.random() ** 2 * 0.8)] * 2 ** rng.uniform(-2, 1)
@@ -168,7 +174,7 @@ class LocalSearch:
             hard = float(self._spreads.mean()) * 100 ** (settings[0] - 0.8)
             tenure, soft_step = int(30 ** settings[1]), 30 ** (settings[2] - 1)
             memory = layout.model.variable_count * 100 ** (settings[3] - 0.3)
-            kernel.work = _RUN_OVERHEAD
+            kernel.work = self._overhead()
             kernel.begin(start, self._floors(hard), hard)
             for _ in range(slices := 1 + int(length / _SLICE)):
                 kernel.walk(tenure, memory, soft_step, length / slices)

@@ -15,7 +15,7 @@ _FIRST_SIZE = 8.0  # Variables.
 _WIDER, _NARROWER = 1.08, 0.85  # After a region has been exhausted in vain, and after one has proved too hard.
 _BACKTRACKS, _MOST_WORK = 40, 5e7
 _ROUNDS = 30  # Of growing a region, which may be cut off from the rest.
-_OVERHEAD = 200_000  # Work in Python.
+_OVERHEAD, _FACTOR_WORK, _SETUP_WORK = 200_000, 40, 10  # Work in Python: per region, per factor, and once per entry.
 
 
 def _region(model: FlatModel, states: Ints, size: float, rng: SeededRandom) -> Mask:
@@ -40,6 +40,7 @@ def search_subproblems(problem: Problem, seed: int) -> Steps:
     model, rng, size = problem.model, SeededRandom(seed), _FIRST_SIZE
     ascent = DualAscent(problem, direct=True)
     kernel = Search(ascent.dual, ascent.bound, ascent.can_shift_tables, problem.limits.stop)
+    yield ascent.kernel.work + _SETUP_WORK * model.entry_count
     while True:
         if (states := problem.best_states()) is None:
             yield Pause(1e7)
@@ -51,4 +52,4 @@ def search_subproblems(problem: Problem, seed: int) -> Steps:
             problem.offer(best)
         else:
             size = max(2.0, min(model.variable_count, size * (_NARROWER if left else _WIDER)))
-        yield kernel.work - before + _OVERHEAD + 20 * model.factor_count
+        yield kernel.work - before + _OVERHEAD + _FACTOR_WORK * model.factor_count

@@ -12,13 +12,14 @@ from mapsolve.model.kinds.nogood import nogoods
 from mapsolve.support.arrays import gather_runs
 
 
-def with_nogoods(model: FlatModel, least_entries: int) -> FlatModel:
-    """The same values, with a nogood for each table of this size or more that has all entries but one at its top."""
+def with_nogoods(model: FlatModel, least_entries: int, least_share: float = 0) -> FlatModel:
+    """The same values, with a nogood for each table of this size or more that has all entries but one at its top,
+    provided that those make up this share of all entries."""
     if model.longest_block < least_entries:
         return model
     entries = Patterns(model).lone_entries(least_entries)
     found = np.flatnonzero(entries >= 0)
-    if not len(found):
+    if not len(found) or np.diff(model.table_start)[model.table_of[found]].sum() < least_share * model.entry_count:
         return model
     scope_start, slots = gather_runs(model.scope_start, found)
     variables, arities = model.scope_vars[slots], model.arities[found]

@@ -17,6 +17,7 @@ _PROGRESS = 0.97  # The share of the gap that may remain for a prover's work to 
 # The share of all work that heuristics get: always, while the value is still improving, and while no proof is near.
 _LEAST_PART, _FRESH_PART, _HOPELESS_PART = 0.04, 0.3, 0.6
 _NEAR, _FAR = 5, 16  # Doublings of the work so far that a proof would take, at the rate of the last two.
+_NEARLY_PROVED = 0.2  # Of the part for a fresh value, once a proof is at hand, as that will find the rest.
 _PATIENCE = 3e8  # Work before which that rate says little, as most bounds start slowly.
 
 
@@ -77,6 +78,7 @@ class Outlook:
         doublings = 2 * margin / fall if fall > 0 and margin < math.inf else math.inf
         hopeless = min(1.0, max(0.0, (doublings - _NEAR) / (_FAR - _NEAR))) * self.work / (self.work + _PATIENCE)
         fresh = 1.0 if margin == math.inf else min(1.0, (self._improved_at + _TRIAL_WORK) / (self.work + 1)) ** 2
+        fresh *= min(1.0, max(_NEARLY_PROVED, doublings / _NEAR))
         return _LEAST_PART + max(_FRESH_PART * fresh, _HOPELESS_PART * hopeless)
 
 

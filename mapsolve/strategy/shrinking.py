@@ -20,6 +20,7 @@ _CHEAP_WORK, _CHEAP_PASSES = 1e7, 8
 _TABULATING_WORK = 200  # Per entry of a factor with structure, with room for the elimination itself.
 _DEARER_WORK = (1e9, 5e10)
 CHEAP_BITS, _WIDE_BITS, _WIDE_ENTRIES = 8, (14, 12, 10), 100_000
+_WORTH_NOGOODS = 0.3  # The share of entries. A few save little, and shut out the engines that need plain tables.
 _MOST_PARTS = 16  # More components are bundled, and split again once they have shrunk.
 
 
@@ -34,7 +35,7 @@ def with_small_weights_applied(problem: Problem) -> Problem:
 
 def with_structure(problem: Problem) -> Problem:
     """The problem with the kinds that its tables turn out to have."""
-    model = without_low_rows(with_nogoods(problem.model, SMALL_TABLE + 1))
+    model = without_low_rows(with_nogoods(problem.model, SMALL_TABLE + 1, _WORTH_NOGOODS))
     return problem if model is problem.model else Reduced(problem, Unchanged(model))
 
 
