@@ -11,7 +11,7 @@ from collections import Counter
 from contextlib import suppress
 from fractions import Fraction
 from functools import partial
-from unittest.mock import patch
+from pathlib import Path
 
 import numpy as np
 
@@ -23,9 +23,11 @@ from mapsolve.engines.cuts import CutRounds, branch_and_cut
 from mapsolve.engines.expansion import expand_labels
 from mapsolve.engines.flow import solve_by_flow
 from mapsolve.engines.local_search import LocalSearch
+from mapsolve.engines.logic.cores import CoreSearch
 from mapsolve.engines.neighbourhoods import search_neighbourhoods
 from mapsolve.engines.search import search
 from mapsolve.engines.semidefinite import semidefinite_search
+from mapsolve.engines.subproblems import search_subproblems
 from mapsolve.engines.tree import Tree
 from mapsolve.jobs.pools import Failure, open_pool
 from mapsolve.presolve.roof import fits_network, is_binary_pairwise
@@ -33,7 +35,13 @@ from mapsolve.relaxation.cut_program import CutProgram
 from mapsolve.relaxation.spins import spin_form
 from mapsolve.runtime.problem import Limits
 from mapsolve.runtime.tracker import Tracker
+from mapsolve.runtime.tuning import tuned
 from mapsolve.strategy import packings, scheduler, shrinking
+from mapsolve.strategy.assignments import add_assignment_engines
+from mapsolve.strategy.coverings import add_covering_engine
+
+sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
+from structured import KINDS
 
 SECONDS = 0.3
 
@@ -98,22 +106,47 @@ def distorted(flat, rng):
     return flat.with_values(values, flat.constant), applied
 
 
+def add_structure(model, rng):
+    """Add a factor of a random kind on neighbouring variables, and name the kind."""
+    first, kind = int(rng.integers(len(model.variables) - 4)), str(rng.choice(list(KINDS)))
+    scope = (first + rng.permutation(5)[: rng.integers(2, 6)]).tolist()
+    KINDS[kind](rng, model, scope, model.variables.sizes()[scope].tolist(), rng.random() < 0.5)
+    return kind
+
+
+def covering(rng):
+    """Weighted columns, of which each row wants one."""
+    model, count = mapsolve.FactorGraph(), int(rng.integers(8, 40))
+    model.add_factors(model.add_variables(count, 2)[:, None], rng.random((count, 1)) * [0, -5], log=True)
+    for first in rng.integers(count - 7, size=2 * count):
+        row = first + rng.permutation(8)[: rng.integers(2, 6)]
+        model.add_factor(row.tolist(), np.indices([2] * len(row)).max(axis=0))
+    return model
+
+
+def assignment(rng):
+    model, count = mapsolve.FactorGraph(), int(rng.integers(4, 7))
+    pairs = model.add_variables(count, count)[np.column_stack(np.triu_indices(count, 1))]
+    model.add_factors(pairs, rng.random((len(pairs), count, count)) * (1 - np.eye(count)))
+    return model
+
+
 def make_case(seed):
     rng = np.random.default_rng(seed)
     options = families(rng, seed)
-    family = options[seed % len(options)]
+    family = partial([covering, assignment][seed % 2], rng) if seed % 11 == 10 else options[seed % len(options)]
     flat, applied = distorted(family().flat, rng)
     observed = rng.permutation(flat.variable_count)[: rng.choice([0, 0, 1, 3])].tolist()
     evidence = {variable: int(rng.integers(flat.sizes[variable])) for variable in observed}
-    return mapsolve.FactorGraph.from_flat(flat), evidence, " ".join([family.func.__name__, *applied])
+    model = mapsolve.FactorGraph.from_flat(flat)
+    if seed % 3 == 1 and flat.variable_count > 4:
+        applied += [add_structure(model, rng) for _ in range(rng.integers(1, 5))]
+    return model, evidence, " ".join([family.func.__name__, *applied])
 
 
 def without_short_cuts(model, evidence, **options):
     """`auto` would eliminate most of these models outright, and start its threads only on long solves."""
-    with (
-        patch.multiple(shrinking, _CHEAP_WORK=1, _CHEAP_PASSES=0.5),
-        patch.object(scheduler, "_WORK_BEFORE_THREADS", 0),
-    ):
+    with tuned(cheap_work=1, cheap_passes=0.5, work_before_threads=0):
         return mapsolve.solve(model, evidence, **options)
 
 
@@ -122,11 +155,20 @@ def tree_search(problem):
     return search(Tree(problem, ascent.bound), ascent.dual, ascent.bound, splits=ascent.can_shift_tables)
 
 
-def packing(problem):
+def specialist(start, prepare=lambda problem: problem):
     """On the model before presolve, whose elimination would mix the unary tables into the others."""
-    whole, alone = problem.parent, scheduler.Scheduler(problem)
-    alone.add(packings.pack_when_possible(alone, whole), whole, 1, 1)
-    return alone.steps()
+
+    def steps(problem):
+        whole = prepare(problem.parent)
+        alone = scheduler.Scheduler(whole)
+        alone.add(start(alone, whole), whole, 1, 1)
+        return alone.steps()
+
+    return steps
+
+
+def is_plain(model):
+    return model.is_plain
 
 
 def cuts(problem):
@@ -152,11 +194,15 @@ ENGINES = {
     "annealing": (lambda problem: LocalSearch(problem).anneal(0), 2, always),
     "responses": (lambda problem: LocalSearch(problem).respond(0), 2, always),
     "weighting": (lambda problem: LocalSearch(problem).weigh(0), 2, always),
-    "neighbourhoods": (lambda problem: search_neighbourhoods(problem, 0), 2, always),
+    "neighbourhoods": (lambda problem: search_neighbourhoods(problem, 0), 2, is_plain),
     "flow": (lambda problem: [solve_by_flow(problem)], 1, is_binary_pairwise),
     "expansion": (expand_labels, 12, fits_network),
     "cuts": (cuts, 12, is_small_quadratic),
-    "packing": (packing, 30, always),
+    "packing": (specialist(packings.pack_when_possible), 30, always),
+    "covering": (specialist(add_covering_engine), 30, always),
+    "assignment": (specialist(add_assignment_engines, shrinking.with_implied_factors), 30, always),
+    "subproblems": (lambda problem: search_subproblems(problem, 0), 6, always),
+    "cores": (lambda problem: CoreSearch(problem).run(), 30, always),
     "semidefinite": (semidefinite, 12, is_small_quadratic),
 }
 

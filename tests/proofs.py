@@ -6,8 +6,9 @@ from mapsolve.strategy import proof_draft, proof_search, proof_tactics
 def hobble(patch, *, bits=1, clusters=4, search=False, semidefinite=False):
     """No elimination beyond buckets of 2^`bits` entries, that patience with clusters, and only the searches named."""
     patch.setattr(proof_draft.Draft, "eliminate", lambda *_: None)
-    patch.setattr(proof_tactics, "widest_bits", lambda model: None)
-    patch.setattr(proof_tactics, "CHEAP_BITS", bits)
+    patch.setattr(proof_tactics, "widest_bits", lambda *_: None)
+    shrink = proof_tactics.Tactics._shrink
+    patch.setattr(proof_tactics.Tactics, "_shrink", lambda tactics, _: shrink(tactics, bits))
     patch.setattr(proof_tactics, "_CLUSTER_PATIENCE", clusters)
     patch.setattr(proof_tactics, "is_dense", lambda model: semidefinite)
     patch.setattr(proof_tactics, "is_sparse", lambda model: not semidefinite)

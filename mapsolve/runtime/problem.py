@@ -12,7 +12,7 @@ from mapsolve.model.flat import FlatModel
 from mapsolve.model.limits import MemoryLimit
 from mapsolve.model.statistics import Statistics
 from mapsolve.presolve.restriction import Reduction
-from mapsolve.runtime.tuning import Tuning
+from mapsolve.runtime.tuning import Tuning, current_tuning
 from mapsolve.support.arrays import Ints
 
 # An engine that shares the processor is a generator. It does a slice of work, then yields how much, in units of
@@ -37,7 +37,7 @@ class Limits:
     memory: MemoryLimit = field(default_factory=MemoryLimit)
     stop: Stop = field(default_factory=Stop)
     lock: threading.RLock = field(default_factory=threading.RLock)
-    tuning: Tuning = field(default_factory=Tuning)
+    tuning: Tuning = field(default_factory=current_tuning)
     statistics: Statistics = field(default_factory=Statistics)
     pause_at: float = math.inf
     unfinished: Callable[[], None] | None = None
@@ -51,7 +51,7 @@ class Problem:
     """
 
     def __init__(self, model: FlatModel, limits: Limits) -> None:
-        self.model, self.limits = model, limits
+        self.model, self.limits, self.tuning = model, limits, limits.tuning
         self.states: Ints | None = None
         self.value = -math.inf
         self.bound = math.inf

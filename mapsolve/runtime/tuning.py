@@ -2,7 +2,13 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+# An engine's share of its side's work while it bears fruit, and the least that it fades to.
+Share = tuple[float, float]
 
 
 class Tuning(NamedTuple):
@@ -11,5 +17,73 @@ class Tuning(NamedTuple):
     # The engines that must not run, by the names that statistics give them.
     switched_off: frozenset[str] = frozenset()
 
+    # Sharing the processor.
+    trial_work: float = 1e7  # What any engine may spend before it has to show progress.
+    progress: float = 0.97  # The share of the gap that may remain for a prover's work to count as fruitful.
+    work_before_threads: float = 2e7  # Shorter solves would only wait for the interpreter's lock.
+    most_threads: int = 16  # More would queue for that lock between their slices.
+    least_part: float = 0.04  # Of all work, which heuristics always get.
+    fresh_part: float = 0.3  # What they get on top while the value is still improving,
+    hopeless_part: float = 0.6  # or while no proof is in sight.
+    near_doublings: float = 5  # Of the work so far, within which a proof counts as near at the bound's last rate,
+    far_doublings: float = 16  # and beyond which it is out of sight.
+    nearly_proved: float = 0.2  # Of the fresh part, once a proof is at hand, as that will find the rest.
+    patience: float = 3e8  # Work before which the bound's rate says little, as most bounds start slowly.
+
+    # Presolve and elimination.
+    cheap_work: float = 1e7  # An elimination that costs about what starting the other engines would,
+    cheap_passes: float = 8  # plus so many passes over the tables.
+    tabulating_work: float = 200  # Per entry of a factor with structure, with room for the elimination itself.
+    dearer_work: tuple[float, ...] = (1e9, 5e10)  # Eliminations that wait until the others have spent as much.
+    cheap_bits: float = 8  # Buckets that presolve eliminates, as a power of two.
+    wide_bits: tuple[float, ...] = (14, 12, 10)  # Those that are tried once ascent has stalled,
+    wide_entries: float = 100_000  # in models that are, and stay, smaller than this.
+    worth_nogoods: float = 0.3  # The share of entries. A few save little, and shut out the engines for plain tables.
+    most_parts: int = 16  # More components are bundled, and split again once they have shrunk.
+
+    # Rounds of ascent, and the search on their dual.
+    quick_gain: float = 0.01  # The share of the gap that a sweep must close for ascent to go on, at first
+    thorough_gain: float = 0.0015  # and once the model has stopped shrinking.
+    worth_shrinking: float = 0.5  # The share of live entries.
+    worth_restarting: float = 0.6  # The ratio of gaps, allowing for size, between a new model and the searched one.
+    most_links: float = 10  # Per tuple: beyond it, wider elimination slows each node more than it saves nodes.
+    searchable: float = 500  # Variables. A search on more seldom ends, so it gives up its share to the rounds.
+    most_rounds: int = 50  # Every round's model stays in memory, and reports to the one before it.
+    most_empty_rounds: int = 4  # In which no cluster was found.
+    ascent_share: float = 2
+    search_share: float = 2  # A search shows no progress until it ends, so this does not fade.
+    loose_core_share: Share = (4, 0.3)  # It ends soon, or not at all.
+    largest_core: float = 0.6  # The share of factors beyond which solving the core saves nothing.
+
+    # Heuristics.
+    heuristic_share: Share = (1, 0.1)
+    subproblem_share: Share = (1.5, 0.1)  # They go on improving long after single moves have stalled.
+    subproblem_delay: float = 10  # In presolves. They need a dual of their own, and a fair assignment to start from.
+
+    # Quadratic assignment.
+    assignment_delay: float = 3e6  # Work in which ascent and search prove the easiest ones.
+    assignment_share: Share = (12, 12)  # Where the general search is the quicker, it is quick anyway.
+    swap_share: Share = (10, 0.3)  # Swaps find the optimum sooner than any other move.
+    swaps_per_cell: int = 5  # The length of one walk.
+
+    # Covering and location.
+    covering_root_share: Share = (100, 20)  # This is the dual's bound, reached far sooner.
+    covering_share: float = 12  # It fades with the cube of what the root's bound closed.
+    least_closed: float = 0.1  # Of the way from the ceiling to the best value: a weaker bound is of no use.
+
     def allows(self, engine: str) -> bool:
         return engine not in self.switched_off
+
+
+_CURRENT = ContextVar("tuning", default=Tuning())  # noqa: B039
+current_tuning = _CURRENT.get
+
+
+@contextmanager
+def tuned(**changes: Any) -> Iterator[None]:
+    """Solves that this thread starts within the block take these numbers. For tests and benchmarks."""
+    token = _CURRENT.set(_CURRENT.get()._replace(**changes))
+    try:
+        yield
+    finally:
+        _CURRENT.reset(token)

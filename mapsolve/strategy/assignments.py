@@ -11,8 +11,6 @@ from mapsolve.runtime.problem import Problem, Steps
 from mapsolve.strategy.scheduler import Scheduler
 from mapsolve.support.arrays import Ints
 
-_SHARE = 12  # Of the provers' work: where the general search is the quicker, it is quick anyway.
-_STEPS_PER_CELL = 5  # Of one walk.
 _STEP_WORK = 2  # Per cell.
 
 
@@ -24,7 +22,7 @@ def add_assignment_engines(scheduler: Scheduler, problem: Problem) -> Steps:
         return
     walks = swap(problem, labels)
     yield next(walks)  # The bounds are stronger with a good assignment at hand.
-    scheduler.add(walks, problem, 10, 0.3, engine="swaps", heuristic=True)
+    scheduler.add(walks, problem, *problem.tuning.swap_share, engine="swaps", heuristic=True)
     form = Assignment(problem.model, labels, highest_cost(problem))
     if (error := ROUNDING * size**2 * form.cap) > problem.slack / 8:
         return
@@ -32,12 +30,12 @@ def add_assignment_engines(scheduler: Scheduler, problem: Problem) -> Steps:
     kernels = [AssignmentSearch(root, size, form.cap, error, problem.limits.stop) for _ in range(scheduler.threads)]
     yield from dives.tighten_root(kernels[0])
     for kernel in kernels:
-        scheduler.add(dives.search(kernel), problem, _SHARE, _SHARE, engine="assignment")
+        scheduler.add(dives.search(kernel), problem, *problem.tuning.assignment_share, engine="assignment")
 
 
 def swap(problem: Problem, labels: Ints) -> Steps:
     form = Assignment(problem.model, labels, highest_cost(problem))
     kernel = Swaps(form.cells, form.pairs, np.arange(form.size), problem.limits.stop, problem.limits.seed)
     while True:
-        problem.offer(form.states(kernel.walk(steps := _STEPS_PER_CELL * form.size**2)))
+        problem.offer(form.states(kernel.walk(steps := problem.tuning.swaps_per_cell * form.size**2)))
         yield _STEP_WORK * steps * form.size**2

@@ -8,8 +8,6 @@ from mapsolve.runtime.problem import Problem, Steps
 from mapsolve.strategy.scheduler import Scheduler
 
 _BYTES_PER_SLOT, _WORK_PER_SLOT = 600, 200
-_LEAST_CLOSED = 0.1  # Of the way from the ceiling to the best value: a bound that gets less far is of no use here.
-_SHARE = 12  # Of the provers' work, as this is the dual's bound, reached far sooner.
 
 
 def add_covering_engine(scheduler: Scheduler, problem: Problem) -> Steps:
@@ -23,7 +21,13 @@ def add_covering_engine(scheduler: Scheduler, problem: Problem) -> Steps:
     dives = Dives(problem, form.constant, most, form.states)
     kernels = [CoveringSearch(form, 2 * most, limits.stop, limits.seed + turn) for turn in range(scheduler.threads)]
     yield from dives.tighten_root(kernels[0])
-    if not problem.finished and (closed := dives.root_cost / dives.limit) >= _LEAST_CLOSED:
+    if not problem.finished and (closed := dives.root_cost / dives.limit) >= problem.tuning.least_closed:
         dives.aim_low()
         for kernel in kernels:
-            scheduler.add(dives.search(kernel), problem, _SHARE, _SHARE * closed**3, engine="covering")
+            scheduler.add(
+                dives.search(kernel),
+                problem,
+                problem.tuning.covering_share,
+                problem.tuning.covering_share * closed**3,
+                engine="covering",
+            )

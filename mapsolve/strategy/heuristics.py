@@ -4,7 +4,6 @@ from mapsolve.runtime.problem import Problem, Steps
 from mapsolve.strategy.scheduler import Scheduler
 from mapsolve.strategy.shrinking import presolve_work
 
-_SUBPROBLEM_DELAY = 10  # In presolves. They need a dual of their own, and a fair assignment to start from.
 _BYTES_PER_ENTRY = 100  # Of that dual and its trail.
 
 
@@ -18,8 +17,15 @@ def start_heuristics(scheduler: Scheduler, problem: Problem) -> Steps:
     if problem.model.is_plain:
         heuristics["neighbourhoods"] = search_neighbourhoods(problem, seed)
     for engine, steps in heuristics.items():
-        scheduler.add(steps, problem, 1, 0.1, engine=engine, heuristic=True)
+        scheduler.add(steps, problem, *problem.tuning.heuristic_share, engine=engine, heuristic=True)
     if problem.limits.memory.allows(_BYTES_PER_ENTRY * problem.model.entry_count):
-        delay = _SUBPROBLEM_DELAY * presolve_work(problem)
-        scheduler.add(search_subproblems(problem, seed), problem, 1.5, 0.1, delay, engine="subproblems", heuristic=True)
+        delay = problem.tuning.subproblem_delay * presolve_work(problem)
+        scheduler.add(
+            search_subproblems(problem, seed),
+            problem,
+            *problem.tuning.subproblem_share,
+            delay,
+            engine="subproblems",
+            heuristic=True,
+        )
     yield from ()

@@ -11,8 +11,6 @@ from mapsolve.runtime.parts import Split
 from mapsolve.runtime.problem import Problem, Steps
 from mapsolve.support.arrays import Floats, Ints, Mask
 
-_LARGEST_CORE = 0.6
-
 
 def solve_core(problem: Problem, states: Ints, solve: Callable[[Problem], Steps]) -> Steps:
     """Solve the factors around those that `states` fails, and add more until the solution fails no other.
@@ -24,7 +22,7 @@ def solve_core(problem: Problem, states: Ints, solve: Callable[[Problem], Steps]
     while (failed := ~core & (_losses(model, states) > problem.slack / (4 * model.factor_count))).any():
         core |= np.logical_or.reduceat(_slots_touched(model, failed), model.scope_start[:-1])
         core |= np.logical_and.reduceat(_slots_touched(model, core), model.scope_start[:-1])
-        if core.mean() > _LARGEST_CORE:
+        if core.mean() > problem.tuning.largest_core:
             return
         split = Split(problem, [np.flatnonzero(core)], states)
         yield from solve(split.parts[0])

@@ -23,7 +23,7 @@ from mapsolve.strategy.proof_draft import Draft, LeafReached
 from mapsolve.strategy.proof_search import Searcher
 from mapsolve.strategy.proof_steps import View, semidefinite_tree
 from mapsolve.strategy.quadratic import is_dense, is_sparse
-from mapsolve.strategy.shrinking import CHEAP_BITS, widest_bits
+from mapsolve.strategy.shrinking import widest_bits
 from mapsolve.structure.orders import greedy_order
 from mapsolve.support.arrays import Floats, Ints
 from mapsolve.support.randomness import SeededRandom
@@ -161,7 +161,7 @@ class Tactics:
             view, clusters = draft.view(), []
             dual, converged = self._ascend(view)
             self._prune()
-            self._shrink(CHEAP_BITS)
+            self._shrink(draft.limits.tuning.cheap_bits)
             shrank = len(draft.replay.tables.values) < _PROGRESS * entries
             stalls = 0 if shrank or draft.margin < _PROGRESS * margin else stalls + 1
             if shrank or not (converged or stalls):
@@ -171,7 +171,7 @@ class Tactics:
             if not widened:  # Clusters make elimination dearer, so it gets its chance first.
                 widened = True
                 draft.eliminate(_MOST_WORK)
-                self._shrink(widest_bits(draft.view().model) or CHEAP_BITS)
+                self._shrink(widest_bits(draft.view().model, draft.limits.tuning) or draft.limits.tuning.cheap_bits)
             elif draft.margin < math.inf and entries < _MOST_ENTRIES:
                 search = search or ClusterSearch(draft.margin, view.model.variable_count)
                 found, _ = search.find(dual, self.stop, self._rng)

@@ -23,15 +23,7 @@ from mapsolve.strategy.shrinking import (
 )
 from mapsolve.support.randomness import SeededRandom
 
-_QUICK, _THOROUGH = 0.01, 0.0015  # The share of the gap that a sweep must close for ascent to go on.
-_WORTH_SHRINKING = 0.5  # The share of live entries.
-_WORTH_RESTARTING = 0.6  # The ratio of gaps, allowing for size, between a new model and the one being searched.
-_MOST_LINKS = 10  # Per tuple: beyond it, wider elimination slows each node of a search more than it saves nodes.
-_SEARCHABLE = 500  # Variables.
-# Every round's model stays in memory, and reports to the one before it.
-_MOST_ROUNDS, _BYTES_PER_ENTRY = 50, 50
-_MOST_EMPTY_ROUNDS = 4
-_HEAD_START = 3e6  # Work in which ascent and search prove the easiest models.
+_BYTES_PER_ENTRY = 50  # Of a round's model and its dual.
 
 
 class Refinement:
@@ -43,9 +35,10 @@ class Refinement:
 
     def __init__(self, scheduler: Scheduler, problem: Problem, *, with_core: bool = True, rounds: int = 0) -> None:
         self.scheduler, self.with_core, self._rounds = scheduler, with_core, rounds
+        self.tuning = tuning = problem.tuning
         self._rng = SeededRandom(problem.limits.seed)
         self._clusters: ClusterSearch | None = None
-        self._least_gain = _QUICK
+        self._least_gain = self.tuning.quick_gain
         self._widened = self._newly_wide = False
         self._empty_rounds = self._bytes_held = 0
         self._searches: list[Task] = []
@@ -53,7 +46,9 @@ class Refinement:
         self._searched: DualAscent | None = None
         if not rounds:
             _add_specialists(scheduler, problem)
-        scheduler.add(self._refine(problem), problem, 2, 2.1 - 0.9 * _search_share(problem), engine="ascent")
+        scheduler.add(
+            self._refine(problem), problem, tuning.ascent_share, _ascent_least_share(problem), engine="ascent"
+        )
 
     def _refine(self, problem: Problem) -> Steps:
         parts = [problem]
@@ -66,11 +61,11 @@ class Refinement:
             if ascent.problem.finished:
                 return
             if not self._may_go_on(ascent):
-                yield from ascent.climb(_THOROUGH / 100)
+                yield from ascent.climb(self.tuning.thorough_gain / 100)
                 self._hand_to_search(ascent)
                 return
             problem = ascent.shifted()
-            if ascent.live_share < _WORTH_SHRINKING:
+            if ascent.live_share < self.tuning.worth_shrinking:
                 problem = simplified(problem)
             else:
                 self._hand_to_search(ascent)
@@ -87,17 +82,17 @@ class Refinement:
     def _may_go_on(self, ascent: DualAscent) -> bool:
         self._rounds += 1
         self._bytes_held += _BYTES_PER_ENTRY * ascent.problem.model.entry_count
-        fruitful = self._rounds < _MOST_ROUNDS and self._empty_rounds < _MOST_EMPTY_ROUNDS
+        fruitful = self._rounds < self.tuning.most_rounds and self._empty_rounds < self.tuning.most_empty_rounds
         return fruitful and ascent.can_shift_tables and ascent.problem.limits.memory.allows(self._bytes_held)
 
     def _is_worth_searching(self, ascent: DualAscent) -> bool:
         if self._searched is None:
             return True
-        if self._newly_wide and len(ascent.dual.tuple_index) < _MOST_LINKS * len(ascent.dual.tuple_value):
+        if self._newly_wide and len(ascent.dual.tuple_index) < self.tuning.most_links * len(ascent.dual.tuple_value):
             return True
         growth: float = ascent.problem.model.entry_count / self._searched.problem.model.entry_count
-        shrunk = growth < _WORTH_RESTARTING
-        return shrunk or bool(ascent.margin * growth**0.8 < _WORTH_RESTARTING * self._searched.margin)
+        shrunk = growth < self.tuning.worth_restarting
+        return shrunk or bool(ascent.margin * growth**0.8 < self.tuning.worth_restarting * self._searched.margin)
 
     def _hand_to_search(self, ascent: DualAscent) -> None:
         if not ascent.problem.finished and self._is_worth_searching(ascent):
@@ -112,7 +107,8 @@ class Refinement:
             threads = threads if problem.limits.memory.allows(3 * threads * ascent.dual.nbytes) else 1
             steps = [search(tree, ascent.dual, ascent.bound, splits=ascent.can_shift_tables) for _ in range(threads)]
             self._searches = [
-                self.scheduler.add(each, problem, 2, _search_share(problem), engine="search") for each in steps
+                self.scheduler.add(each, problem, self.tuning.search_share, _search_share(problem), engine="search")
+                for each in steps
             ]
         self._newly_wide = False
 
@@ -120,7 +116,10 @@ class Refinement:
         if self.with_core and shifted.model.is_plain and all(task.ended for task in self._cores):
             self._cores = [
                 self.scheduler.add(
-                    solve_core(shifted, ascent.round(), solve_alone), shifted, 4, 0.3, engine="loose core"
+                    solve_core(shifted, ascent.round(), solve_alone),
+                    shifted,
+                    *self.tuning.loose_core_share,
+                    engine="loose core",
                 )
             ]
 
@@ -128,11 +127,11 @@ class Refinement:
         model = shifted.model
         if not self._widened:
             self._widened = True
-            if bits := widest_bits(model):
+            if bits := widest_bits(model, self.tuning):
                 self._newly_wide = True
                 return simplified(shifted, bits)
-        if self._least_gain != _THOROUGH:
-            self._least_gain = _THOROUGH
+        if self._least_gain != self.tuning.thorough_gain:
+            self._least_gain = self.tuning.thorough_gain
             return simplified(shifted)
         while ascent.margin == math.inf:  # Without an assignment, nothing says how near the best an entry must be.
             yield Pause(presolve_work(shifted))
@@ -148,9 +147,15 @@ def _add_specialists(scheduler: Scheduler, problem: Problem) -> None:
     if problem.model.kind_codes == [ALL_DIFFERENT]:
         from mapsolve.strategy.assignments import add_assignment_engines
 
-        scheduler.add(add_assignment_engines(scheduler, problem), problem, 4, 4, _HEAD_START, engine="assignment")
+        scheduler.add(
+            add_assignment_engines(scheduler, problem),
+            problem,
+            *problem.tuning.assignment_share,
+            problem.tuning.assignment_delay,
+            engine="assignment",
+        )
     elif {NOGOOD, LINEAR} >= set(problem.model.kind_codes) != set():
-        scheduler.add(_cover(scheduler, problem), problem, 100, 20, engine="covering")
+        scheduler.add(_cover(scheduler, problem), problem, *problem.tuning.covering_root_share, engine="covering")
 
 
 def _cover(scheduler: Scheduler, problem: Problem) -> Steps:
@@ -160,11 +165,13 @@ def _cover(scheduler: Scheduler, problem: Problem) -> Steps:
 
 
 def _search_share(problem: Problem) -> float:
-    """A search shows no progress until it ends, so it keeps its share, unless the model is too large for it to end.
+    """A search keeps its share, unless the model is too large for it to end."""
+    return problem.tuning.search_share * min(1, max(0.1, problem.tuning.searchable / problem.model.variable_count))
 
-    What it gives up goes to the rounds.
-    """
-    return 2 * min(1, max(0.1, _SEARCHABLE / problem.model.variable_count))
+
+def _ascent_least_share(problem: Problem) -> float:
+    """The rounds keep most of what the search gives up."""
+    return 1.05 * problem.tuning.ascent_share - 0.9 * _search_share(problem)
 
 
 def _cancel(tasks: list[Task]) -> None:

@@ -10,16 +10,6 @@ from contextlib import suppress
 from mapsolve.elimination.buckets import StoppedError
 from mapsolve.runtime.problem import Pause, Problem, Steps
 
-_TRIAL_WORK = 1e7  # What any engine may spend before it has to show progress.
-_WORK_BEFORE_THREADS = 2e7  # Shorter solves would only wait for the interpreter's lock.
-_MOST_THREADS = 16  # More would queue for that lock between their slices.
-_PROGRESS = 0.97  # The share of the gap that may remain for a prover's work to count as fruitful.
-# The share of all work that heuristics get: always, while the value is still improving, and while no proof is near.
-_LEAST_PART, _FRESH_PART, _HOPELESS_PART = 0.04, 0.3, 0.6
-_NEAR, _FAR = 5, 16  # Doublings of the work so far that a proof would take, at the rate of the last two.
-_NEARLY_PROVED = 0.2  # Of the part for a fresh value, once a proof is at hand, as that will find the rest.
-_PATIENCE = 3e8  # Work before which that rate says little, as most bounds start slowly.
-
 
 class Task:
     """An engine at work on a problem. Its `share` fades, down to `least_share`, while its work bears no fruit.
@@ -31,7 +21,7 @@ class Task:
         self.engine, self.steps, self.problem, self.share, self.least_share = engine, steps, problem, share, least_share
         self.heuristic = self.running = self.ended = False
         self.clock = self.starts_at = 0.0
-        self._fruitful_work, self._fruitless_work, self._closed = _TRIAL_WORK, 0.0, 1.0
+        self._fruitful_work, self._fruitless_work, self._closed = problem.tuning.trial_work, 0.0, 1.0
 
     def step(self, now: float) -> float:
         """`now` is the work that all tasks have done so far."""
@@ -48,7 +38,7 @@ class Task:
         self._fruitless_work += work
         if 0 < margin != problem.margin:
             self._closed *= problem.margin / margin
-        if problem.value > value if self.heuristic else self._closed < _PROGRESS:
+        if problem.value > value if self.heuristic else self._closed < problem.tuning.progress:
             self._fruitful_work, self._fruitless_work, self._closed = self._fruitful_work + self._fruitless_work, 0, 1
         fading = (self._fruitful_work / (self._fruitful_work + self._fruitless_work)) ** 2
         self.clock += work / max(self.least_share, self.share * fading)
@@ -74,12 +64,14 @@ class Outlook:
 
     @property
     def heuristics_part(self) -> float:
+        tuning = self.problem.tuning
         fall, margin = self._bounds[0][1] - self.problem.bound, self.problem.margin
         doublings = 2 * margin / fall if fall > 0 and margin < math.inf else math.inf
-        hopeless = min(1.0, max(0.0, (doublings - _NEAR) / (_FAR - _NEAR))) * self.work / (self.work + _PATIENCE)
-        fresh = 1.0 if margin == math.inf else min(1.0, (self._improved_at + _TRIAL_WORK) / (self.work + 1)) ** 2
-        fresh *= min(1.0, max(_NEARLY_PROVED, doublings / _NEAR))
-        return _LEAST_PART + max(_FRESH_PART * fresh, _HOPELESS_PART * hopeless)
+        distance = (doublings - tuning.near_doublings) / (tuning.far_doublings - tuning.near_doublings)
+        hopeless = min(1.0, max(0.0, distance)) * self.work / (self.work + tuning.patience)
+        fresh = 1.0 if margin == math.inf else min(1.0, (self._improved_at + tuning.trial_work) / (self.work + 1)) ** 2
+        fresh *= min(1.0, max(tuning.nearly_proved, doublings / tuning.near_doublings))
+        return tuning.least_part + max(tuning.fresh_part * fresh, tuning.hopeless_part * hopeless)
 
 
 class Scheduler:
@@ -87,7 +79,7 @@ class Scheduler:
     behind goes next; a clock advances by work over share."""
 
     def __init__(self, problem: Problem, threads: int = 1) -> None:
-        self.limits, self.threads = problem.limits, min(threads, _MOST_THREADS)
+        self.limits, self.threads = problem.limits, min(threads, problem.tuning.most_threads)
         self._outlook = Outlook(problem)
         self._tasks: list[Task] = []
         self._changed = threading.Condition()
@@ -166,7 +158,7 @@ class Scheduler:
 
     def _run_until(self, until: float) -> None:
         own_steps, done = self.steps(until), 0.0
-        while done < _WORK_BEFORE_THREADS or self.threads == 1:
+        while done < self.limits.tuning.work_before_threads or self.threads == 1:
             if (work := next(own_steps, None)) is None:
                 return
             done += work

@@ -14,14 +14,8 @@ from mapsolve.presolve.roof import network_bytes, roof_duality
 from mapsolve.presolve.simplify import SMALL_TABLE, Chain, simplify
 from mapsolve.runtime.parts import Split
 from mapsolve.runtime.problem import Limits, Pause, Problem, Reduced, Steps
+from mapsolve.runtime.tuning import Tuning
 from mapsolve.structure.orders import Plan, best_plan, components, greedy_order
-
-_CHEAP_WORK, _CHEAP_PASSES = 1e7, 8
-_TABULATING_WORK = 200  # Per entry of a factor with structure, with room for the elimination itself.
-_DEARER_WORK = (1e9, 5e10)
-CHEAP_BITS, _WIDE_BITS, _WIDE_ENTRIES = 8, (14, 12, 10), 100_000
-_WORTH_NOGOODS = 0.3  # The share of entries. A few save little, and shut out the engines that need plain tables.
-_MOST_PARTS = 16  # More components are bundled, and split again once they have shrunk.
 
 
 def with_small_weights_applied(problem: Problem) -> Problem:
@@ -29,13 +23,13 @@ def with_small_weights_applied(problem: Problem) -> Problem:
     model = problem.model
     if model.weights is None or model.kinds is not None:
         return problem
-    small = model.counts.largest_size == 2 or model.entry_count < _CHEAP_WORK
+    small = model.counts.largest_size == 2 or model.entry_count < problem.tuning.cheap_work
     return Reduced(problem, Unchanged(model.written_out)) if small else problem
 
 
 def with_structure(problem: Problem) -> Problem:
     """The problem with the kinds that its tables turn out to have."""
-    model = without_low_rows(with_nogoods(problem.model, SMALL_TABLE + 1, _WORTH_NOGOODS))
+    model = without_low_rows(with_nogoods(problem.model, SMALL_TABLE + 1, problem.tuning.worth_nogoods))
     return problem if model is problem.model else Reduced(problem, Unchanged(model))
 
 
@@ -48,7 +42,7 @@ def with_implied_factors(problem: Problem) -> Problem:
 def simplified(problem: Problem, bits: float | None = None) -> Problem:
     """The problem after presolve, which eliminates buckets of up to 2^`bits` entries and may well solve it."""
     chain = Chain(problem.model)
-    if not simplify(chain, bits or CHEAP_BITS, problem.limits.stop):
+    if not simplify(chain, bits or problem.tuning.cheap_bits, problem.limits.stop):
         problem.tighten(-math.inf)
         return problem
     reduced = Reduced(problem, chain)
@@ -68,14 +62,14 @@ def fixed_by_roof_duality(problem: Problem) -> Problem:
     return Reduced(problem, Restriction(problem.model, roof.live))
 
 
-def widest_bits(model: FlatModel) -> float | None:
+def widest_bits(model: FlatModel, tuning: Tuning) -> float | None:
     """How large the buckets of a further elimination may be, if any is worth it.
 
     It tightens the relaxation and spares search the easy variables, as long as the tables that it leaves stay small.
     """
-    for bits in _WIDE_BITS if model.is_plain and model.entry_count < _WIDE_ENTRIES else ():
+    for bits in tuning.wide_bits if model.is_plain and model.entry_count < tuning.wide_entries else ():
         plan = Plan(model, greedy_order(model, bits))
-        if 0 < plan.message_sizes[plan.parents == len(plan.order)].sum() < _WIDE_ENTRIES:
+        if 0 < plan.message_sizes[plan.parents == len(plan.order)].sum() < tuning.wide_entries:
             return bits
     return None
 
@@ -93,14 +87,14 @@ def _plan_within(model: FlatModel, limits: Limits, most_work: float) -> Plan | N
 
 def cheap_plan(model: FlatModel, limits: Limits) -> Plan | None:
     """An elimination that costs about what starting the other engines would, if there is one."""
-    return _plan_within(model, limits, _CHEAP_WORK + _CHEAP_PASSES * model.entry_count)
+    return _plan_within(model, limits, limits.tuning.cheap_work + limits.tuning.cheap_passes * model.entry_count)
 
 
 def eliminate_if_cheap(problem: Problem) -> None:
     if (
         not problem.finished
         and not problem.model.is_plain
-        and problem.model.table_entries.sum() < _CHEAP_WORK / _TABULATING_WORK
+        and problem.model.table_entries.sum() < problem.tuning.cheap_work / problem.tuning.tabulating_work
     ):
         problem = Reduced(problem, Unchanged(problem.model.written_out))
     if not problem.finished and (plan := cheap_plan(problem.model, problem.limits)):
@@ -109,7 +103,7 @@ def eliminate_if_cheap(problem: Problem) -> None:
 
 def eliminate_when_due(problem: Problem) -> Steps:
     """Solve by a dearer elimination once the other engines have spent as much, as they may need far more."""
-    for most_work in _DEARER_WORK:
+    for most_work in problem.tuning.dearer_work:
         yield Pause(most_work / 8 + 30 * presolve_work(problem))
         if plan := _plan_within(problem.model, problem.limits, most_work):
             yield Pause(plan.work)
@@ -121,7 +115,7 @@ def independent_parts(problem: Problem) -> list[Problem]:
     if problem.finished or not problem.model.factor_count:
         return []
     model = problem.model
-    labels = components(model)[model.scope_vars[model.scope_start[:-1]]] % _MOST_PARTS
+    labels = components(model)[model.scope_vars[model.scope_start[:-1]]] % problem.tuning.most_parts
     groups = [np.flatnonzero(labels == label) for label in np.flatnonzero(np.bincount(labels))]
     if len(groups) < 2:
         return [problem]

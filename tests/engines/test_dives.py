@@ -10,7 +10,7 @@ from watched import Watched
 import mapsolve
 from mapsolve.engines import dives
 from mapsolve.runtime.lattice import in_whole_steps
-from mapsolve.strategy import coverings
+from mapsolve.runtime.tuning import tuned
 from mapsolve.strategy.assignments import add_assignment_engines
 from mapsolve.strategy.coverings import add_covering_engine
 from mapsolve.strategy.scheduler import Scheduler
@@ -22,7 +22,8 @@ def _short_dives(monkeypatch):
     """So that nodes are left open and replayed."""
     monkeypatch.setattr(dives, "_FIRST_DIVE", 1)
     monkeypatch.setattr(dives, "_ROOT_EFFORT", 1)
-    monkeypatch.setattr(coverings, "_LEAST_CLOSED", -np.inf)
+    with tuned(least_closed=-np.inf):
+        yield
 
 
 def prove(watched, problem, start):

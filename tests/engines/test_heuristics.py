@@ -8,6 +8,7 @@ from watched import Watched, tangled_case
 
 from mapsolve.engines.local_search import Layout, LocalSearch
 from mapsolve.engines.neighbourhoods import search_neighbourhoods
+from mapsolve.engines.subproblems import search_subproblems
 from mapsolve.kernels.local.annealing import Annealing
 
 SEARCHES = [LocalSearch.anneal, LocalSearch.respond, LocalSearch.weigh]
@@ -57,3 +58,13 @@ def test_compound_moves_swap_the_members_of_a_permutation():
     tables = [([i, j], np.where(np.eye(7), -np.inf, -flows[i, j] * distances)) for i, j in pairs]
     watched = Watched(Case([7] * 7, tables), brute_force=True)
     assert reaches_optimum(watched, LocalSearch(watched.problem).respond(0), 10)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_subproblems_grow_until_they_reach_the_optimum(kind):
+    for seed in range(6):
+        watched = Watched(structured_case(seed, [kind], soft=True), brute_force=True)
+        watched.problem.offer(np.zeros(watched.problem.model.variable_count, np.int64))
+        assert watched.problem.states is None or reaches_optimum(
+            watched, search_subproblems(watched.problem, seed), 400
+        )

@@ -10,7 +10,7 @@ from mapsolve.engines.ascent import DualAscent
 from mapsolve.engines.search import search
 from mapsolve.engines.tree import Tree
 from mapsolve.presolve import simplify
-from mapsolve.strategy import shrinking
+from mapsolve.runtime.tuning import tuned
 
 EVERY_KIND = pytest.mark.parametrize("kinds", [*([kind] for kind in KINDS), list(KINDS)], ids="+".join)
 
@@ -42,8 +42,7 @@ def test_ascent_bounds_and_its_shifts_keep_the_optimum(kinds):
 @EVERY_KIND
 def test_auto_proves_the_optimum(kinds, monkeypatch):
     monkeypatch.setattr(simplify, "SMALL_TABLE", 0)
-    monkeypatch.setattr(shrinking, "_CHEAP_WORK", 1)
-    monkeypatch.setattr(shrinking, "_CHEAP_PASSES", 0.1)
     for seed in range(60):
         case = structured_case(seed, kinds)
-        case.assert_solved(mapsolve.solve(case.model, case.evidence, threads=1))
+        with tuned(cheap_work=1, cheap_passes=0.1):
+            case.assert_solved(mapsolve.solve(case.model, case.evidence, threads=1))

@@ -8,18 +8,16 @@ from watched import tangled_case
 import mapsolve
 from mapsolve.runtime.problem import Limits
 from mapsolve.runtime.tracker import Tracker
-from mapsolve.strategy import scheduler, shrinking
+from mapsolve.runtime.tuning import tuned
+from mapsolve.strategy import scheduler
 from mapsolve.strategy.refinement import Refinement
 
 
 @pytest.fixture
-def no_elimination(monkeypatch):
+def no_elimination():
     """Models small enough for an oracle would otherwise never reach the other engines."""
-    monkeypatch.setattr(shrinking, "_CHEAP_WORK", 20)
-    monkeypatch.setattr(shrinking, "_CHEAP_PASSES", 0)
-    monkeypatch.setattr(shrinking, "_WIDE_BITS", (4,))
-    monkeypatch.setattr(shrinking, "CHEAP_BITS", 2)
-    monkeypatch.setattr(scheduler, "_WORK_BEFORE_THREADS", 0)
+    with tuned(cheap_work=20, cheap_passes=0, wide_bits=(4,), cheap_bits=2, work_before_threads=0):
+        yield
 
 
 def assert_agrees_with_elimination(model, **options):

@@ -9,20 +9,18 @@ import pytest
 from oracle import Case, exact_joint, mixed_case
 
 import mapsolve
-from mapsolve.strategy import shrinking
+from mapsolve.runtime.tuning import tuned
 
 CASES = Path(__file__).parents[1] / "cases"
 
 
 @pytest.mark.parametrize("eliminates", [True, False])
 @pytest.mark.parametrize("seed", range(60))
-def test_no_large_cost_hides_a_small_one(seed, eliminates, monkeypatch):
-    if not eliminates:
-        monkeypatch.setattr(shrinking, "_CHEAP_WORK", 1)
-        monkeypatch.setattr(shrinking, "_CHEAP_PASSES", 0.1)
+def test_no_large_cost_hides_a_small_one(seed, eliminates):
     case = mixed_case(seed)
     values = exact_joint(case)
-    optimum, result = values.max(), mapsolve.solve(case.model, method=["auto", "ve"][seed % 7 == 0])
+    with tuned(**{} if eliminates else {"cheap_work": 1, "cheap_passes": 0.1}):
+        optimum, result = values.max(), mapsolve.solve(case.model, method=["auto", "ve"][seed % 7 == 0])
     if optimum == -np.inf:
         assert result.status == "infeasible"
     else:
