@@ -73,7 +73,7 @@ def test_a_grid_with_huge_seeds_agrees_with_scipy(strength, side):
     source, sink = np.full((2, side * side), [[side * side], [side * side + 1]])
     arcs = np.concatenate([edges, edges[:, ::-1], np.c_[source, pixels], np.c_[pixels, sink]])
     network = coo_array((np.r_[weights, weights, costs.T.ravel()].astype(np.int32), arcs.T), (side * side + 2,) * 2)
-    tracker = Tracker(model, {}, Limits())
+    tracker = Tracker(model.with_flat(model.flat), {}, Limits())
     assert solve_by_flow(tracker)
     result = tracker.result("flow")
     assert result.status == "optimal"
