@@ -15,9 +15,11 @@ from mapsolve.support.arrays import Ints
 
 _SWEEPS_PER_ROUNDING = 4  # Roundings that lie closer differ too little to pay for their fusion.
 _MOVER_WORK = 200  # For a node of a network, with its edges and its share of the flow.
-# Expansion offers a label to the nodes where its belief is this near the best, in spreads of an average edge. On
-# stereo pairs the narrowest finds most of the gain, at a third of the cost of offering it to all.
-_MARGINS = 0.02, 0.02, 0.1, 0.02, 0.4
+# Expansion offers a label to the nodes where its belief is this near the best, in spreads of an average edge. Narrow
+# margins find most of the gain at a fraction of the cost, and taking turns finds more than any one of them.
+_MARGINS = 0.1, 0.4, 0.02
+_IGNORED_LOSSES = 0.01  # The share of the gap, in its smallest terms, that expansion does not look at.
+_RINGS = 20  # How far from the other terms it looks, in edges.
 
 
 class LabelAscent:
@@ -47,26 +49,44 @@ class LabelAscent:
         if not len(self.states):
             self.states = proposal.copy()
         movers: int = self._moves.fuse(self.states, proposal)
-        self.problem.offer(self.dual.in_model_order(self.states))
-        return _MOVER_WORK * movers + 10 * self.problem.model.factor_count
+        return _MOVER_WORK * movers + self._offer()
 
     def settle(self) -> float:
         self.bound, self.losses = self.dual.settle(self.states)
         self.problem.tighten(self.bound)
         return self.dual.pass_work + self.dual.measure_work
 
+    def adopt(self, proposal: Ints) -> float:
+        """`fuse` after `settle`, keeping the losses up to date."""
+        before, work = self.states.copy(), self.fuse(proposal)
+        self._remeasure(before)
+        return work
+
     def expand(self) -> float:
-        """One expansion move for each label (Boykov, Veksler and Zabih 2001), among the nodes that the dual picks."""
-        nodes, margin = np.arange(len(self.states)), self._spread * _MARGINS[self._expansions % len(_MARGINS)]
-        candidates, before = self.dual.labels_within(nodes, np.full(len(nodes), margin)), self.states.copy()
+        """An expansion move for each label (Boykov, Veksler and Zabih 2001), near the gap and where beliefs allow."""
+        nodes, before = self._near_losses(), self.states.copy()
+        margin = self._spread * _MARGINS[self._expansions % len(_MARGINS)]
+        candidates = self.dual.labels_within(nodes, np.full(len(nodes), margin))
         self._expansions += 1
         movers = 0
         for label in range(self.dual.label_count):
             if not self.problem.finished:
-                movers += self._moves.expand(self.states, label, np.flatnonzero(candidates[:, label]))
+                movers += self._moves.expand(self.states, label, nodes[candidates[:, label]])
+        self._remeasure(before)
+        return _MOVER_WORK * movers + self.dual.measure_work * len(nodes) / len(before) + self._offer()
+
+    def _near_losses(self) -> Ints:
+        level = self.losses.largest_within(_IGNORED_LOSSES * sum(losses.sum() for losses in self.losses))
+        marked = self.losses.nodes > level
+        marked[self.dual.ends[0, self.losses.edges > level]] = True
+        return np.flatnonzero(self.dual.around(marked, _RINGS))
+
+    def _remeasure(self, before: Ints) -> None:
+        self.dual.remeasure(np.flatnonzero(self.dual.around(before != self.states, 1)), self.states, self.losses)
+
+    def _offer(self) -> float:
         self.problem.offer(self.dual.in_model_order(self.states))
-        self.dual.remeasure(np.flatnonzero(self.dual.graph.widened(before != self.states)), self.states, self.losses)
-        return _MOVER_WORK * movers + self.dual.measure_work
+        return 10 * self.problem.model.factor_count
 
 
 def solve_by_steps(problem: Problem, dual: LabelDual) -> None:

@@ -13,6 +13,7 @@ import numpy as np
 from mapsolve.elimination.buckets import StoppedError
 from mapsolve.kernels.base import Stop
 from mapsolve.kernels.labelling.graph import LabelGraph
+from mapsolve.kernels.labelling.pruning import Pruning
 from mapsolve.kernels.labelling.residuals import Residuals
 from mapsolve.kernels.labelling.sweeps import Sweeps
 from mapsolve.model.flat import FlatModel
@@ -31,6 +32,12 @@ class Losses(NamedTuple):
 
     nodes: Floats
     edges: Floats
+
+    def largest_within(self, allowance: float) -> float:
+        """A level such that the losses up to it add up to no more than the allowance."""
+        small = np.sort(np.concatenate([losses[(losses > 0) & (losses <= allowance)] for losses in self]))
+        count = int(np.searchsorted(small.cumsum(), allowance, "right"))
+        return allowance if count == len(small) else math.nextafter(small[count], 0)
 
 
 class LabelDual:
@@ -62,6 +69,12 @@ class LabelDual:
     def ends(self) -> Ints:
         ends: Ints = self.graph.ends()
         return ends
+
+    def around(self, marked: Mask, rings: int) -> Mask:
+        """These nodes, and all within so many edges of them."""
+        for _ in range(rings):
+            marked = self.graph.widened(marked)
+        return marked
 
     def in_model_order(self, states: Ints) -> Ints:
         result = np.empty_like(states)
@@ -99,6 +112,11 @@ class LabelDual:
         live: Mask = Residuals(self._sweeps).labels_within(nodes, margins)
         return live
 
+    def prune(self, nodes: Ints, margins: Floats, states: Ints) -> Mask:
+        """The same, counting the losses that a label forces on the other nodes too. The labels of `states` stay."""
+        live: Mask = Pruning(Residuals(self._sweeps), nodes, margins, states).live_labels()
+        return live
+
     def write_tables(self, label_start: Ints, labels: Ints, edge_start: Ints, values: Floats) -> None:
         Residuals(self._sweeps).write_tables(label_start, labels, edge_start, values)
         if self.stop.raised:
@@ -118,6 +136,7 @@ class Excerpt:
         self._lengths = self._sizes[dual.ends[0]] * self._sizes[dual.ends[1]]
         self.entry_count = int(self._sizes.sum() + self._lengths.sum())
         self.factor_count = len(nodes) + int(np.count_nonzero(self._lengths))
+        self.open_count = int(np.count_nonzero(self._lengths > 1))  # Edges with a choice.
 
     @cached_property
     def _places(self) -> Ints:

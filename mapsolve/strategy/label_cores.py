@@ -6,6 +6,7 @@ are pruned before any table is written.
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Callable
 
 import numpy as np
@@ -18,15 +19,16 @@ from mapsolve.support.arrays import Floats, Ints, Mask
 _FIRST_RINGS = 2  # Of neighbours around a failure. Each later round adds twice as many.
 _LARGEST_CORE = 0.6  # The share of all nodes.
 _SUMMING_ERROR = 1e-9  # Relative, and far more than a sum of losses can be off by.
-# What the general engines take to get going, and the memory that they hold.
+# What the general engines take to get going, and the memory that they hold. Presolve drops the factors without a
+# choice at little cost.
 _ENTRY_WORK, _FACTOR_WORK = 150, 2000
-_ENTRY_BYTES, _FACTOR_BYTES = 60, 600
+_ENTRY_BYTES, _FACTOR_BYTES = 80, 600
 
 
 def starting_work(problem: Problem, excerpt: Excerpt) -> float:
     """Infinite if it does not fit."""
     fits = problem.limits.memory.allows(_ENTRY_BYTES * excerpt.entry_count + _FACTOR_BYTES * excerpt.factor_count)
-    return _ENTRY_WORK * excerpt.entry_count + _FACTOR_WORK * excerpt.factor_count if fits else np.inf
+    return _ENTRY_WORK * excerpt.entry_count + _FACTOR_WORK * excerpt.open_count if fits else np.inf
 
 
 class _Patches(Problem):
@@ -63,36 +65,39 @@ class LabelCore:
         self._core, self._rings = np.zeros(len(self._states), bool), _FIRST_RINGS
         # A quarter of the slack excuses the smallest losses, and the rounds share half of it.
         self._slack, self._unclosed = problem.slack / 4, 0.0
-        self._negligible = _largest_excused(np.concatenate(ascent.losses), self._slack)
+        self._negligible = ascent.losses.largest_within(self._slack)
+        self._patches: _Patches | None = None
         self._excerpt = self._grown()
 
     @property
     def work(self) -> float:
         return np.inf if self._excerpt is None else starting_work(self.problem, self._excerpt)
 
-    def solve(self, solver: Callable[[Problem], Steps], budget: float) -> float:
-        """Solve the patches, and widen those whose answers fail at their borders, while the budget lasts.
-
-        Return the work done.
-        """
-        spent = 0.0
-        while (excerpt := self._excerpt) and spent + self.work <= budget and not self.problem.finished:
-            patches = _Patches(self.problem, excerpt, self._slack)
-            patches.offer(excerpt.states_of(self.ascent.states[excerpt.nodes]))
-            for work in solver(patches):
-                if (spent := spent + work) > budget or self.problem.finished:
-                    break
-            assert patches.states is not None
-            self._states[excerpt.nodes] = excerpt.labels_of(patches.states)
-            self.problem.offer(self.dual.in_model_order(self._states))
+    def solve(self, solver: Callable[[Problem], Steps]) -> Steps:
+        """Solve the patches, and widen those whose answers fail at their borders, until none does."""
+        while self._excerpt and self.work < np.inf and not self.problem.finished:
+            self._patches = patches = _Patches(self.problem, self._excerpt, self._slack)
+            patches.offer(self._excerpt.states_of(self.ascent.states[self._excerpt.nodes]))
+            yield from solver(patches)
+            work = self.harvest()
             if not patches.solved or self.problem.finished:
-                break
+                return
             self._unclosed += max(0.0, patches.bound - patches.value)
             self._slack, self._rings = self._slack / 2, 2 * self._rings
-            self.dual.remeasure(np.flatnonzero(self.dual.graph.widened(self._core)), self._states, self._losses)
+            self._patches = self._excerpt = None
+            del patches
+            gc.collect()  # Problems and their parts refer to each other, and hold most of the memory.
+            self.dual.remeasure(np.flatnonzero(self.dual.around(self._core, 1)), self._states, self._losses)
             self._excerpt = self._grown()
-            spent += 50 * self.problem.model.factor_count
-        return spent + self.ascent.fuse(self._states)
+            yield work + 100 * self.problem.model.factor_count
+
+    def harvest(self) -> float:
+        """Take the best of the patches' answers so far into the assignment, and return the work."""
+        if not (self._excerpt and self._patches) or self._patches.states is None:
+            return 0.0
+        self._states[self._excerpt.nodes] = self._excerpt.labels_of(self._patches.states)
+        self.problem.offer(self.dual.in_model_order(self._states))
+        return self.ascent.adopt(self._states)
 
     def _grown(self) -> Excerpt | None:
         """Take in what fails outside the core, and return the patches that this changes, unless they are too much."""
@@ -100,8 +105,7 @@ class LabelCore:
         added = (self._losses.nodes > self._negligible) & ~self._core
         failed = np.flatnonzero(self._losses.edges > self._negligible)
         added[self.dual.ends[:, failed[~self._core[self.dual.ends[:, failed]].all(axis=0)]]] = True
-        for _ in range(self._rings):
-            added = graph.widened(added)
+        added = self.dual.around(added, self._rings)
         self._core |= added
         if not added.any() or self._core.mean() > _LARGEST_CORE:
             return None
@@ -113,13 +117,8 @@ class LabelCore:
             return np.add(inside, np.bincount(patch_of[self._core], losses.nodes[self._core], len(added)), dtype=float)
 
         nodes = np.flatnonzero(changed[patch_of])
-        live = self.dual.labels_within(nodes, by_patch(self.ascent.losses)[patch_of[nodes]] * (1 + _SUMMING_ERROR))
+        live = self.dual.prune(
+            nodes, by_patch(self.ascent.losses)[patch_of[nodes]] * (1 + _SUMMING_ERROR), self.ascent.states
+        )
         proved_loss = float(by_patch(self._losses)[~changed].sum()) * (1 - _SUMMING_ERROR) - self._unclosed
         return Excerpt(self.dual, nodes, live, self.ascent.bound - max(0.0, proved_loss))
-
-
-def _largest_excused(losses: Floats, allowance: float) -> float:
-    """A level such that the losses up to it add up to no more than the allowance."""
-    small = np.sort(losses[(losses > 0) & (losses <= allowance)])
-    count = int(np.searchsorted(small.cumsum(), allowance, "right"))
-    return allowance if count == len(small) else float(np.nextafter(small[count], 0))

@@ -20,9 +20,10 @@ from mapsolve.strategy.refinement import solve_alone
 from mapsolve.structure.labelling import Labelling
 
 _LONGEST_ROUND = 12  # In the work that ends a round. Rounds double up to here, so that early bounds come soon.
+_FIRST_FULL_ROUND = 8  # Sweeps. Until then they gain more than moves or cores would.
 _FRUITFUL_MOVES, _IDLE_MOVES = 0.3, 0.05  # Work on expansion, relative to that on sweeps, by whether it last gained.
 _CORE_SHARE = 0.7  # The same for cores.
-_CORE_HEADROOM = 3  # A core is tried if the budget covers its start so many times.
+_CORE_HEADROOM = 20  # A core takes about so many times the work to start it, as its patches grow.
 # The share of the gap by which the bound must fall while the sweeps' work doubles, or they are slow, or spent.
 _SLOW, _SPENT = 0.03, 1e-4
 _WORTH_PRUNING = 0.5  # The share of entries that may stay, or a plain model keeps its shared tables.
@@ -46,32 +47,37 @@ class _Rounds:
         self._bounds: list[tuple[float, float]] = []  # After so much work on sweeps.
         self._move_share = _FRUITFUL_MOVES
         self._core_budget = 0.0  # Of the last attempt.
+        self._pace = 0.0  # What each unit of work in the last round has multiplied the gap by.
 
     @cached_property
     def _stepped(self) -> Problem:
         """Finding the steps takes a pass over all values, which the first answers do not wait for."""
         return in_whole_steps(self.problem)
 
-    def _charge(self, engine: str, job: Callable[[], float]) -> None:
+    def _charge(self, engine: str, job: Callable[..., float], *arguments: object) -> None:
         if not self.problem.finished:
             with self.problem.limits.statistics.running(engine) as record:
-                work = job()
+                work = job(*arguments)
                 record.work += work
             self._work[engine] += work
 
     def run(self) -> Problem:
         sweeps, longest = 1, math.ceil(_LONGEST_ROUND * (1 + self.dual.measure_work / self.dual.pass_work) / 2)
-        while True:
-            self._charge("labelling", lambda: self.ascent.climb(sweeps))  # noqa: B023
+        while not self.problem.finished:
+            gap, work = self._gap(), sum(self._work.values())
+            self._charge("labelling", self.ascent.climb, sweeps)
             self._charge("labelling", self.ascent.settle)
             self._bounds.append((self._work["labelling"], self.problem.bound))
-            if sweeps > 4 and self._work["expansion"] < self._move_share * self._work["labelling"]:
+            while sweeps >= _FIRST_FULL_ROUND and self._work["expansion"] < self._move_share * self._work["labelling"]:
+                if self.problem.finished:
+                    break
                 self._charge("expansion", self._expand)
-            if self.problem.finished:
-                return self.problem
-            if sweeps > 4 and (rest := self._try_to_close()):
-                return rest
+            if sweeps >= _FIRST_FULL_ROUND and not self.problem.finished:
+                self._pace = (self._gap() / gap) ** (1 / (sum(self._work.values()) - work))
+                if rest := self._try_to_close():
+                    return rest
             sweeps = min(2 * sweeps, longest)
+        return self.problem
 
     def _expand(self) -> float:
         value, work = self.problem.value, self.ascent.expand()
@@ -99,14 +105,28 @@ class _Rounds:
             return rest
         if _CORE_HEADROOM * core.work <= budget:
             self._core_budget = budget
-            self._charge("loose core", lambda: core.solve(solve_alone, budget))
-        return self.problem if self.problem.finished else None
+            self._charge("loose core", self._solve_core, core)
+        return None
+
+    def _solve_core(self, core: LabelCore) -> float:
+        """Whenever the budget runs out, it doubles if the gap has shrunk faster than in the last round of sweeps."""
+        spent, checked, gap = 0.0, 0.0, self._gap()
+        for work in core.solve(solve_alone):
+            if (spent := spent + work) > self._core_budget:
+                spent += core.harvest()
+                if self._gap() >= gap * self._pace ** (spent - checked):
+                    break
+                self._core_budget, checked, gap = 2 * spent, spent, self._gap()
+        return spent
+
+    def _gap(self) -> float:
+        return max(self.problem.bound - self.problem.value, math.ulp(0))
 
     def _rest(self, budget: float, core_work: float) -> Problem | None:
         """The whole without the labels that cannot beat the cutoff, if the general engines can afford it by now."""
         problem, nodes = self._stepped, np.arange(len(self.ascent.states))
         cutoff, bound = problem.cutoff, self.ascent.bound
-        live = self.dual.labels_within(nodes, np.full(len(nodes), max(0.0, bound - cutoff)))
+        live = self.dual.prune(nodes, np.full(len(nodes), bound - cutoff), self.ascent.states)
         excerpt = Excerpt(self.dual, nodes, live, bound)
         if (work := starting_work(problem, excerpt)) == math.inf:
             if core_work == math.inf and self._progress() < _SPENT and self._move_share == _IDLE_MOVES:

@@ -67,11 +67,11 @@ def test_an_excerpt_keeps_every_assignment_within_the_margin_at_its_value():
     pruned = 0
     for seed in range(60):
         picture, nodes = random_picture(seed, nodes=5, labels=3), np.arange(5)
-        dual, _, bound, _ = settled(picture, 2)
+        dual, states, bound, _ = settled(picture, 2)
         rows = picture.assignments()
         values = picture.values(rows)
         good = np.argsort(-values)[:4]
-        live = dual.labels_within(nodes, np.full(5, bound - values[good[-1]]))
+        live = dual.prune(nodes, np.full(5, bound - values[good[-1]]), states)
         excerpt, pruned = Excerpt(dual, nodes, live, bound), pruned + (~live).sum()
         for row, value in zip(rows[good], values[good], strict=True):
             assert (excerpt.undo(excerpt.project(row)) == row).all()
@@ -79,6 +79,14 @@ def test_an_excerpt_keeps_every_assignment_within_the_margin_at_its_value():
                 value, abs=1e-12 * np.ptp(picture.groups[0][1])
             )
     assert pruned > 100
+
+
+def test_pruning_counts_the_edges_that_a_lone_label_must_pay():
+    """On a flat picture each label but one loses a little everywhere, and so a lot in all."""
+    scores, nodes = np.tile([0, -0.1, -0.2], (400, 1)), np.arange(400)
+    dual, states, _, _ = settled(Picture(scores, [(grid_pairs(20, 20), distance_table(3, 1, 1), 1)]), 5)
+    assert dual.labels_within(nodes, np.ones(400)).mean() > 0.9
+    assert dual.prune(nodes, np.ones(400), states).sum() < 450
 
 
 def test_moves_never_lose_and_expansions_are_best_on_metric_tables():

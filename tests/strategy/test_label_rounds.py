@@ -43,7 +43,7 @@ def test_cores_on_unfinished_shifts_never_cut_off_the_optimum():
         )
         optimum, ascent = mapsolve.solve(picture.model, method="ve").log_value, picture.ascent(1 + seed % 6)
         if not ascent.problem.finished:
-            LabelCore(ascent.problem, ascent).solve(solve_alone, 1e10)
+            list(LabelCore(ascent.problem, ascent).solve(solve_alone))
             assert ascent.problem.bound >= optimum - 1e-9
             proved += ascent.problem.solved
     assert proved > 20

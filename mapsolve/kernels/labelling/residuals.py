@@ -10,7 +10,7 @@ from cython import cclass, cfunc, exceptval, final, inline, nogil, p_double
 from cython import longlong as i64
 from cython.cimports.libc.math import INFINITY
 from cython.cimports.mapsolve.kernels.base import Kernel
-from cython.cimports.mapsolve.kernels.labelling.graph import DENSE, LabelGraph, Link, pair_value, scores_of
+from cython.cimports.mapsolve.kernels.labelling.graph import DENSE, pair_value, scores_of
 from cython.cimports.mapsolve.kernels.labelling.sweeps import Sweeps
 from cython.cimports.mapsolve.kernels.sums import Sum, add, value_of
 from cython.cimports.mapsolve.kernels.upward import above
@@ -25,13 +25,6 @@ class Residuals(Kernel):
     Invariant: what is left of an edge is at most 0, and an assignment's value is at most the sum of that over the
     edges plus its nodes' beliefs. This holds for any stored rows, but is tight only after `Sweeps.settle`.
     """
-
-    graph: LabelGraph
-    sweeps: Sweeps
-    belief: p_double
-    source: p_double  # With a row of -inf on either side.
-    messages: p_double  # One row for each earlier neighbour of the node last loaded.
-    best: float
 
     def __init__(self, sweeps: Sweeps) -> None:
         Kernel.__init__(self, sweeps.stop)
@@ -56,7 +49,7 @@ class Residuals(Kernel):
                 if self.stopped():
                     break
                 node = nodes[index]
-                load_node(self, node)
+                self.load(node)
                 add(cython.address(total), self.best)
                 node_losses[node] = self.best - self.belief[states[node]]
                 for slot in range(self.graph.link_start[2 * node], self.graph.link_start[2 * node + 1]):
@@ -75,7 +68,7 @@ class Residuals(Kernel):
         with nogil:
             for index in range(count):
                 if not self.stopped():
-                    load_node(self, nodes[index])
+                    self.load(nodes[index])
                     for label in range(labels):
                         live[index * labels + label] = self.best - self.belief[label] <= margins[index]
         return array
@@ -90,7 +83,7 @@ class Residuals(Kernel):
             for node in range(self.graph.node_count):
                 if label_start[node] == label_start[node + 1] or self.stopped():
                     continue
-                load_node(self, node)
+                self.load(node)
                 for own in range(label_start[node], label_start[node + 1]):
                     values[own] = self.belief[labels[own]] - self.best
                 for slot in range(self.graph.link_start[2 * node], self.graph.link_start[2 * node + 1]):
@@ -102,7 +95,20 @@ class Residuals(Kernel):
                             written += 1
 
     @cfunc
-    @inline
+    @nogil
+    @exceptval(check=False)
+    def load(self, node: i64) -> cython.void:
+        """Fill `messages`, `belief` and `best`."""
+        load_node(self, node)
+
+    @cfunc
+    @nogil
+    @exceptval(check=False)
+    def transform(self, edge: i64, table: i64, out: p_double) -> cython.void:
+        """For each column of the edge's table, its best entry plus `source` for the row."""
+        max_marginal(self, edge, table, out)
+
+    @cfunc
     @nogil
     @exceptval(check=False)
     def left_of_edge(self, node: i64, slot: i64, other_label: i64, own_label: i64) -> float:
@@ -117,7 +123,6 @@ class Residuals(Kernel):
 @nogil
 @exceptval(check=False)
 def load_node(residuals: Residuals, node: i64) -> wide_void:
-    """Fill `messages`, `belief` and `best`."""
     labels, belief, starts = residuals.graph.label_count, residuals.belief, residuals.graph.link_start + 2 * node
     scores, unit = scores_of(residuals.graph, node), residuals.sweeps.unit
     for label in range(labels):
@@ -129,7 +134,7 @@ def load_node(residuals: Residuals, node: i64) -> wide_void:
             message = residuals.messages + (slot - starts[0]) * labels
             for label in range(labels):
                 residuals.source[label] = -unit * shifts[label]
-            max_marginal(residuals, link, message)
+            max_marginal(residuals, link.edge, link.table, message)
             for label in range(labels):
                 belief[label] = above(belief[label] + message[label])
         else:
@@ -139,12 +144,11 @@ def load_node(residuals: Residuals, node: i64) -> wide_void:
 
 
 @cfunc
-@inline
 @nogil
 @exceptval(check=False)
-def max_marginal(residuals: Residuals, link: Link, out: p_double) -> cython.void:
-    labels, source, table = residuals.graph.label_count, residuals.source, residuals.graph.tables[link.table]
-    weight = residuals.graph.weights[link.edge]
+def max_marginal(residuals: Residuals, edge: i64, index: i64, out: p_double) -> wide_void:
+    labels, source, table = residuals.graph.label_count, residuals.source, residuals.graph.tables[index]
+    weight = residuals.graph.weights[edge]
     floor: float = greatest(source, labels) + above(weight * table.least)
     for label in range(labels):
         out[label] = floor
