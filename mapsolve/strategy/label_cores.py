@@ -18,6 +18,7 @@ from mapsolve.support.arrays import Floats, Ints, Mask
 
 _FIRST_RINGS = 2  # Of neighbours around a failure. Each later round adds twice as many.
 _LARGEST_CORE = 0.6  # The share of all nodes.
+_WORTH_COLLECTING = 200_000  # Entries. Problems and their parts refer to each other, so only the collector frees them.
 _SUMMING_ERROR = 1e-9  # Relative, and far more than a sum of losses can be off by.
 # What the general engines take to get going, and the memory that they hold. Presolve drops the factors without a
 # choice at little cost.
@@ -84,9 +85,11 @@ class LabelCore:
                 return
             self._unclosed += max(0.0, patches.bound - patches.value)
             self._slack, self._rings = self._slack / 2, 2 * self._rings
+            large = self._excerpt.entry_count > _WORTH_COLLECTING
             self._patches = self._excerpt = None
             del patches
-            gc.collect()  # Problems and their parts refer to each other, and hold most of the memory.
+            if large:
+                gc.collect()
             self.dual.remeasure(np.flatnonzero(self.dual.around(self._core, 1)), self._states, self._losses)
             self._excerpt = self._grown()
             yield work + 100 * self.problem.model.factor_count
