@@ -56,7 +56,7 @@ def solve_by_engines(problem: Problem) -> None:
     with problem.limits.statistics.running("greedy"):
         offer_greedy(problem)
     whole, problem = problem, in_whole_steps(problem)
-    if logical := is_logical(model):
+    if logical := is_logical(problem):
         start_with_cores(scheduler, problem)
     if problem.finished:
         return

@@ -8,7 +8,7 @@ from collections import deque
 import numpy as np
 
 from mapsolve.kernels.presolve.recognition import Patterns
-from mapsolve.model.flat import NOISY_MAX, TABLE, FlatModel
+from mapsolve.model.flat import NOISY_MAX, TABLE
 from mapsolve.runtime.problem import Pause, Problem, Steps
 from mapsolve.strategy.scheduler import Scheduler
 from mapsolve.strategy.shrinking import presolve_work
@@ -22,13 +22,14 @@ _PROMISING = 3  # Doublings of the work so far that a proof would take, at the r
 _LONGEST_PAUSE = 30  # Work that the others do for each unit of the cores'.
 
 
-def is_logical(model: FlatModel) -> bool:
+def is_logical(problem: Problem) -> bool:
     """Whether nearly every factor of several variables is a constraint or a clause.
 
-    Clauses of two variables that all have a price make a quadratic model, which has better engines.
+    Clauses of two variables that all have a price within reach make a quadratic model, which has better engines.
     """
+    model = problem.model
     least, greatest, has_zeros = model.ranges
-    if not (has_zeros or model.counts.largest_arity > 2):
+    if not (has_zeros or model.totals.spread >= problem.margin or model.counts.largest_arity > 2):
         return False
     several, kinds = model.arities > 1, model.factor_kinds
     graded = several & (least < greatest)[model.table_of] & (kinds == TABLE) & (Patterns(model).lone_entries(4) < 0)
