@@ -70,7 +70,7 @@ class PacedCores:
 
 def start_with_cores(scheduler: Scheduler, problem: Problem) -> None:
     """Give cores a try before presolve, whose larger tables would hide the clauses, and leave them running."""
-    cores, done, least = PacedCores(problem), 0.0, _FIRST_TRY + 3 * presolve_work(problem)
+    cores, done, least = PacedCores(problem), 0.0, _FIRST_TRY + 5 * presolve_work(problem)
     scheduler.add(cores.steps(), problem, 6, 4, engine="cores")
     for work in scheduler.steps():
         if (done := done + work) > least * (_LONGEST_TRY if cores.doublings <= _PROMISING else 1):

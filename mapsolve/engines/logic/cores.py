@@ -70,16 +70,16 @@ class CoreSearch:
         """
         self._harden()
         sat, wishes = self.sat, self.wishes
-        assumptions = [wish for wish, weight in wishes.items() if weight >= threshold]
-        assumptions.sort(key=wishes.__getitem__, reverse=True)
+        heavy = [wish for wish, weight in wishes.items() if weight >= threshold]
+        assumptions = dict.fromkeys(sorted(heavy, key=wishes.__getitem__, reverse=True))
         before = sat.work = sat.work + _PER_WISH * len(wishes)
-        while (answer := (yield from sat.solve(assumptions))).core:
+        while (answer := (yield from sat.solve(list(assumptions)))).core:
             if not (core := (yield from self._shrunk(answer.core, _SHRINKING_PATIENCE + sat.work - before))):
                 return False
             self._split(core)
             for wish in core:
                 if wishes.get(wish, 0) < threshold:
-                    assumptions.remove(wish)
+                    del assumptions[wish]
             before = sat.work
         return answer.satisfied
 

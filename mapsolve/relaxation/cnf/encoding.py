@@ -37,7 +37,11 @@ class Encoding:
             charges = len(model.scope_vars) + model.variable_count  # About the most that one assignment can have.
             self.formula = Formula(slack / charges or math.ulp(0), margin)
         supported = _better_by_supports(model, nogoods)
-        nogoods = nogoods.select((nogoods.costs < np.inf) | ~supported[nogoods.factors])
+        needed = (nogoods.costs < np.inf) | ~supported[nogoods.factors]
+        if (forbidden := form.unary == np.inf).any():
+            first = model.state_start[nogoods.variables] + nogoods.first
+            needed &= ~np.logical_or.reduceat(forbidden[first] & (nogoods.first == nogoods.last), nogoods.start[:-1])
+        nogoods = nogoods.select(needed)
         self.literals = StateLiterals(self.formula, model, nogoods)
         self._add_supports(np.flatnonzero(supported), margin)
         self.formula.charge_clauses(*self.literals.clauses(nogoods), nogoods.factors, nogoods.costs)
@@ -79,7 +83,8 @@ def _better_by_supports(model: FlatModel, nogoods: Nogoods) -> Mask:
     first, second = (model.sizes[model.scope_vars[model.scope_start[pairs] + slot]] for slot in (0, 1))
     chosen = np.zeros(model.factor_count, bool)
     if (several := np.minimum(first, second) > 2).any():
-        allowed = np.add.reduceat(model.values > -np.inf, model.table_start[:-1], dtype=int)[model.table_of[pairs]]
+        zeros = np.diff(np.searchsorted(np.flatnonzero(model.values == -np.inf), model.table_start))
+        allowed = first * second - zeros[model.table_of[pairs]]
         counts = np.bincount(nogoods.factors[nogoods.costs == np.inf], minlength=model.factor_count)[pairs]
         chosen[pairs] = several & (allowed <= _MOST_SUPPORTS * counts)
     return chosen
