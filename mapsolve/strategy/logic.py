@@ -15,9 +15,10 @@ from mapsolve.strategy.shrinking import presolve_work
 
 _MOST_GRADED = 0.1  # The share of the factors of several variables that a logical model may have as tables of costs.
 _FIRST_TRY = 3e7  # Work, about what loading and starting the other engines takes.
-_LONGEST_TRY = 8  # In first tries, for cores that stay promising.
+_EXTENSION = 2e8  # More work, for as long as the cores stay promising.
 _SATISFYING_DELAY, _CORES_DELAY = 3e7, 6e7  # Work, within which the other engines finish most models.
 _SECOND_CORES_DELAY = 3e8  # A search that is stuck on one core may go through on the presolved model.
+_REPAIRS_DELAY = 1.5e8  # Local search goes first, as its moves take a millionth of the time.
 _PROMISING = 3  # Doublings of the work so far that a proof would take, at the rate of the last.
 _LONGEST_PAUSE = 30  # Work that the others do for each unit of the cores'.
 
@@ -71,10 +72,11 @@ class PacedCores:
 def start_with_cores(scheduler: Scheduler, problem: Problem) -> None:
     """Give cores a try before presolve, whose larger tables would hide the clauses, and leave them running."""
     cores, done, least = PacedCores(problem), 0.0, _FIRST_TRY + 5 * presolve_work(problem)
-    scheduler.add(cores.steps(), problem, 6, 4, engine="cores")
+    scheduler.add(cores.steps(), problem, 5, 3, engine="cores")
     for work in scheduler.steps():
-        if (done := done + work) > least * (_LONGEST_TRY if cores.doublings <= _PROMISING else 1):
-            return
+        if (done := done + work) > least + (_EXTENSION if cores.doublings <= _PROMISING else 0):
+            break
+    _add_repairs(scheduler, problem)
 
 
 def add_logic_engines(scheduler: Scheduler, problem: Problem, *, again: bool) -> None:
@@ -82,6 +84,7 @@ def add_logic_engines(scheduler: Scheduler, problem: Problem, *, again: bool) ->
     model, wait = problem.model, presolve_work(problem)
     if model.ranges.has_zeros and not again:
         scheduler.add(_satisfy(problem), problem, 4, 4, _SATISFYING_DELAY + 3 * wait, engine="satisfiability")
+        _add_repairs(scheduler, problem)
     if model.ranges.has_zeros or problem.slack > model.totals.spread / 1000:
         delay = (_SECOND_CORES_DELAY if again else _CORES_DELAY) + 10 * wait
         scheduler.add(PacedCores(problem).steps(), problem, 3, 2, delay, engine="cores")
@@ -92,3 +95,15 @@ def _satisfy(problem: Problem) -> Steps:
         from mapsolve.engines.logic.sat import satisfy
 
         yield from satisfy(problem)
+
+
+def _add_repairs(scheduler: Scheduler, problem: Problem) -> None:
+    def start() -> Steps:
+        from mapsolve.engines.logic.repairs import neighbourhoods, repair
+        from mapsolve.support.randomness import SeededRandom
+
+        for neighbourhood in neighbourhoods(problem.model, SeededRandom(problem.limits.seed)):
+            scheduler.add(repair(problem, neighbourhood), problem, 2, 0.1, engine="repairs", heuristic=True)
+        yield from ()
+
+    scheduler.add(start(), problem, 1, 1, _REPAIRS_DELAY + 5 * presolve_work(problem), engine="repairs", heuristic=True)

@@ -9,10 +9,14 @@ from oracle import Case
 from structured import KINDS, structured_case
 from watched import Watched, tangled_case
 
+import mapsolve
 from mapsolve.engines.logic.cores import CoreSearch
+from mapsolve.engines.logic.repairs import neighbourhoods, repair
 from mapsolve.engines.logic.sat import satisfy
+from mapsolve.relaxation.cnf.symmetry import has_interchangeable_states
 from mapsolve.runtime.problem import Limits
 from mapsolve.runtime.tracker import Tracker
+from mapsolve.support.randomness import SeededRandom
 
 ENCODED = [kind for kind in KINDS if kind != "noisy_max"]
 
@@ -77,9 +81,51 @@ def test_a_possible_assignment_is_found_or_refuted():
 
 
 def test_slices_are_short_and_repeat():
-    pigeons, clash = 9, np.where(np.eye(8), -np.inf, 0)
-    case = Case([8] * pigeons, [(list(pair), clash) for pair in itertools.combinations(range(pigeons), 2)])
+    clash = np.where(np.eye(10), -np.inf, 0)
+    pigeons = [(list(pair), clash) for pair in itertools.combinations(range(11), 2)]
+    case = Case([10] * 11, [*pigeons, ([0], np.arange(10.0))])
     runs = [list(itertools.islice(satisfy(Tracker(case.model, {}, Limits())), 5)) for _ in range(2)]
     assert runs[0] == runs[1]
     assert len(runs[0]) == 5
     assert max(runs[0]) < 1e8
+
+
+def colouring_case(seed, variables=7):
+    """Its colours are mere names, unless the seed is a multiple of 3."""
+    rng, colours = np.random.default_rng(seed), 3 + seed % 2
+    factors = []
+    for _ in range(20):
+        scope = rng.permutation(variables)[: 2 + (rng.random() < 0.2)].tolist()
+        same = np.ptp(np.indices([colours] * len(scope)), axis=0) == 0
+        factors.append((scope, np.where(same, rng.choice([-np.inf, -1, -2.5, 1]), 0)))
+    if seed % 3 == 0:
+        factors[-1][1][(0,) * len(scope)] = 7
+    return Case([colours] * variables, factors)
+
+
+def test_ordering_interchangeable_states_keeps_the_optimum():
+    for seed in range(40):
+        watched = Watched(colouring_case(seed), brute_force=True)
+        assert has_interchangeable_states(watched.tracker.model) == bool(seed % 3)
+        watched.assert_proves(CoreSearch(watched.problem).run())
+
+
+@pytest.mark.parametrize("ignore", [None, 0])
+def test_all_different_has_interchangeable_states_unless_it_ignores_one(ignore):
+    model = mapsolve.FactorGraph()
+    for variable in range(9):
+        model.add_variable(variable, 9)
+    model.add_all_different(range(9), ignore=ignore)
+    assert has_interchangeable_states(model.compact) == (ignore is None)
+
+
+@pytest.mark.parametrize("make", [maxsat_case, lambda seed: structured_case(seed, ENCODED, variables=6)])
+def test_repairs_reach_the_optimum_and_claim_no_bound(make):
+    for watched in open_cases(map(make, range(8))):
+        problem = watched.problem
+        if watched.run(satisfy(problem)).states is not None:
+            bound = problem.bound
+            for neighbourhood in neighbourhoods(problem.model, SeededRandom(0)):
+                result = watched.run(repair(problem, neighbourhood), most=16)
+            assert result.log_value == pytest.approx(watched.optimum)
+            assert problem.bound == bound

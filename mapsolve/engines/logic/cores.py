@@ -21,8 +21,8 @@ _PER_WISH = 100  # Work of a pass over the wishes in Python.
 class CoreSearch:
     """A wish is a literal that costs its weight if false, and a core is a set of wishes that cannot all hold.
 
-    Invariant: every assignment that scores above `sat.discarded` extends to a solution that costs no more than it
-    does. A solution costs `paid`, the weights of its false wishes, and those of wishes that are yet to be made.
+    Invariant: for every assignment that scores above `sat.discarded`, some solution costs no more than it does.
+    A solution costs `paid`, the weights of its false wishes, and those of wishes that are yet to be made.
     """
 
     def __init__(self, problem: Problem) -> None:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from pysat import solvers
 
 from mapsolve.relaxation.cnf.encoding import Encoding
+from mapsolve.relaxation.cnf.symmetry import has_interchangeable_states, order_first_uses
 from mapsolve.runtime.problem import Problem, Steps
 
 _SLICE = 5e6  # Work. The solver cannot see the stop flag, but it loses little by a restart this often.
@@ -27,7 +28,7 @@ class Answer(NamedTuple):
 
 
 class Sat:
-    """Invariant: the clauses exclude no assignment that scores above `discarded`.
+    """Invariant: the clauses exclude no assignment that scores above `discarded`, unless they keep one as good.
 
     Without `costs`, they say only what is forbidden. Factors that would take too many clauses are left out.
     """
@@ -41,6 +42,8 @@ class Sat:
         margin = model.ceiling - self.discarded
         self.encoding = Encoding(model, margin, problem.slack if costs else math.inf, self._most_literals, limits.stop)
         self.formula = self.encoding.formula
+        if has_interchangeable_states(model):
+            order_first_uses(self.formula, self.encoding.literals, model)
         # Glucose overruns its budgets by seconds, CaDiCaL is slow under assumptions, and Ergo is not built on Windows.
         self._solver = solvers.Ergo() if solvers.ergo_present else solvers.Minisat22()
         self.work: float = _PER_ENTRY * model.entry_count + _PER_LITERAL * self.encoding.literal_count
