@@ -56,16 +56,18 @@ def solve_by_engines(problem: Problem) -> None:
     with problem.limits.statistics.running("greedy"):
         offer_greedy(problem)
     whole, problem = problem, in_whole_steps(problem)
-    if logical := is_logical(problem):
+    # Among pairs of two-state variables a packing is likely, and its own search is the quicker.
+    if packing_first := (logical := is_logical(problem)) and binary:
+        _add_packing(scheduler, problem, 0)
+    if logical:
         start_with_cores(scheduler, problem)
     if problem.finished:
         return
-    from mapsolve.strategy.packings import pack_when_possible
     from mapsolve.strategy.quadratic import add_quadratic_engines, is_sparse
 
     with problem.limits.statistics.running("presolve"):
-        if model.is_plain:
-            scheduler.add(pack_when_possible(scheduler, problem), problem, 1, 1, _head_start(model))
+        if not packing_first:
+            _add_packing(scheduler, problem, _head_start(model))
         if binary and is_sparse(model):
             problem = fixed_by_roof_duality(problem)
         for part in independent_parts(simplified(with_structure(problem), _PAIRWISE_BITS if binary else None)):
@@ -99,6 +101,12 @@ def offer_greedy(problem: Problem) -> None:
 def _head_start(model: FlatModel) -> float:
     """Work for which local search waits, as ascent alone proves many models in a few sweeps."""
     return 1e6 + 10 * model.entry_count
+
+
+def _add_packing(scheduler: Scheduler, problem: Problem, delay: float) -> None:
+    from mapsolve.strategy.packings import pack_when_possible
+
+    scheduler.add(pack_when_possible(scheduler, problem), problem, 1, 1, delay, engine="packing")
 
 
 def _add_general_engines(scheduler: Scheduler, problem: Problem) -> None:

@@ -8,12 +8,15 @@ from collections import deque
 import numpy as np
 
 from mapsolve.kernels.presolve.recognition import Patterns
-from mapsolve.model.flat import NOISY_MAX, TABLE
+from mapsolve.model.flat import NOISY_MAX, TABLE, FlatModel
 from mapsolve.runtime.problem import Pause, Problem, Steps
 from mapsolve.strategy.scheduler import Scheduler
 from mapsolve.strategy.shrinking import presolve_work
+from mapsolve.support.arrays import gather_runs
 
 _MOST_GRADED = 0.1  # The share of the factors of several variables that a logical model may have as tables of costs.
+_FEW_LEVELS, _MOST_LEVELS = 2, 8  # For cores to go first, and to run at all.
+_MOST_STEPS = 1000  # Of whole costs within one table, in a model without zeros.
 _FIRST_TRY = 3e7  # Work, about what loading and starting the other engines takes.
 _EXTENSION = 2e8  # More work, for as long as the cores stay promising.
 _SATISFYING_DELAY, _CORES_DELAY = 3e7, 6e7  # Work, within which the other engines finish most models.
@@ -34,7 +37,15 @@ def is_logical(problem: Problem) -> bool:
         return False
     several, kinds = model.arities > 1, model.factor_kinds
     graded = several & (least < greatest)[model.table_of] & (kinds == TABLE) & (Patterns(model).lone_entries(4) < 0)
-    return bool(np.count_nonzero(graded | (kinds == NOISY_MAX)) < _MOST_GRADED * np.count_nonzero(several))
+    few_graded = np.count_nonzero(graded | (kinds == NOISY_MAX)) < _MOST_GRADED * np.count_nonzero(several)
+    return bool(few_graded) and _cost_levels(model) <= _FEW_LEVELS
+
+
+def _cost_levels(model: FlatModel) -> float:
+    """Distinct unary values per variable. Each level of a variable's costs takes a core of its own."""
+    unary = np.flatnonzero((model.arities == 1) & (model.factor_kinds == TABLE))
+    values = np.sort(model.values[gather_runs(model.table_start, model.table_of[unary])[1]])
+    return np.count_nonzero(values[1:] > values[:-1]) / model.variable_count
 
 
 class PacedCores:
@@ -82,12 +93,14 @@ def start_with_cores(scheduler: Scheduler, problem: Problem) -> None:
 def add_logic_engines(scheduler: Scheduler, problem: Problem, *, again: bool) -> None:
     """For a problem that presolve has been through. Without zeros or whole costs, cores are too many and too light."""
     model, wait = problem.model, presolve_work(problem)
-    if model.ranges.has_zeros and not again:
+    if first_with_zeros := model.ranges.has_zeros and not again:
         scheduler.add(_satisfy(problem), problem, 4, 4, _SATISFYING_DELAY + 3 * wait, engine="satisfiability")
-        _add_repairs(scheduler, problem)
-    if model.ranges.has_zeros or problem.slack > model.totals.spread / 1000:
+    has_steps = problem.slack > model.totals.spread / _MOST_STEPS
+    if (model.ranges.has_zeros or has_steps) and _cost_levels(model) <= _MOST_LEVELS:
         delay = (_SECOND_CORES_DELAY if again else _CORES_DELAY) + 10 * wait
         scheduler.add(PacedCores(problem).steps(), problem, 3, 2, delay, engine="cores")
+        if first_with_zeros:
+            _add_repairs(scheduler, problem)
 
 
 def _satisfy(problem: Problem) -> Steps:

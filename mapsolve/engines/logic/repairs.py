@@ -47,25 +47,43 @@ def neighbourhoods(model: FlatModel, rng: SeededRandom) -> list[Neighbourhood]:
     return [among_choices, among_wishes] if priced.any() else [among_choices]
 
 
+class _Part(Reduced):
+    """Some variables of a problem, the others being held. An assignment as good as `level` is of interest too, as a
+    search must cross plateaus. Bounds say nothing of the assignments that are left out."""
+
+    def __init__(self, problem: Problem, states: Ints, held: Ints) -> None:
+        model, stop = problem.model, problem.limits.stop
+        Pruning(model, live := fixing(model, held, states[held]), stop).run(0, 0)
+        super().__init__(problem, Restriction(model, live, stop=stop), discarded=math.inf)
+        self.level = problem.value - self.slack
+
+    @property
+    def cutoff(self) -> float:
+        return max(self.level, self.value + self.slack)
+
+
 def repair(problem: Problem, neighbourhood: Neighbourhood) -> Steps:
     """The share that is set free settles where about a third of the searches run out of work."""
-    share, budget = _FIRST_SHARE, _FIRST_BUDGET
+    model, share, budget = problem.model, _FIRST_SHARE, _FIRST_BUDGET
+    while (best := problem.best_states()) is None:
+        yield Pause(budget)
+    states = best
     while not problem.finished:
-        if (states := problem.best_states()) is None:
-            yield Pause(budget)
-            continue
-        ended = yield from _search(problem, states, np.flatnonzero(neighbourhood(states) > share), budget)
+        part = _Part(problem, states, np.flatnonzero(neighbourhood(states) > share))
+        yield _OVERHEAD + _PER_SLOT * len(model.scope_vars) + _PER_ENTRY * model.entry_count
+        ended = not part.model.factor_count or (yield from _search(part, budget))
         share = min(1, share * (_WIDER if ended else _NARROWER))
-        budget *= _BUDGET_GROWTH if problem.states is states else 1
+        if (latest := problem.best_states()) is not None and latest is not best:
+            states = best = latest
+            continue
+        budget *= _BUDGET_GROWTH
+        if part.states is not None and part.value > part.level:
+            states = part.reduction.undo(part.states)
 
 
-def _search(problem: Problem, states: Ints, held: Ints, budget: float) -> Generator[float, None, bool]:
-    """Whether the search ended within its budget. Its bounds say nothing of the assignments that it leaves out."""
-    model, stop = problem.model, problem.limits.stop
-    Pruning(model, live := fixing(model, held, states[held]), stop).run(0, 0)
-    part = Reduced(problem, Restriction(model, live, stop=stop), discarded=math.inf)
-    yield _OVERHEAD + _PER_SLOT * len(model.scope_vars) + _PER_ENTRY * model.entry_count
-    if part.model.factor_count and part.model.ceiling > part.cutoff:
+def _search(part: Problem, budget: float) -> Generator[float, None, bool]:
+    """Whether the search ended within its budget."""
+    if part.model.ceiling > part.cutoff:
         search = CoreSearch(part)
         last = search.sat.work + budget + _BUDGET_PER_SLOT * len(part.model.scope_vars)
         for work in search.run():

@@ -33,7 +33,8 @@ def has_interchangeable_states(model: FlatModel) -> bool:
         for first in range(0, len(alike), _TABLES_AT_ONCE):
             entries = gather_runs(model.table_start, alike[first : first + _TABLES_AT_ONCE])[1]
             tables = model.values[entries].reshape(-1, *[count] * arity)
-            if any((tables[(slice(None), *np.ix_(*[names] * arity))] != tables).any() for names in renamings):
+            every = np.arange(len(tables))
+            if any((tables[np.ix_(every, *[names] * arity)] != tables).any() for names in renamings):
                 return False
     return True
 
