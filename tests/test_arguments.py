@@ -41,9 +41,6 @@ MEMBERS = {
     "MarkovChain": ["distribution", "unroll"],
 }
 NAMES = [*FUNCTIONS, *(f"{owner}.{name}" for owner, names in MEMBERS.items() for name in names)]
-# Known gaps: these do not check all their arguments yet.
-UNCHECKED = {"read", "write", "read_evidence", "read_query", "from_pgmpy", "to_pgmpy"}
-UNCHECKED |= {"MarkovRandomField.factor"}
 
 
 @pytest.fixture(autouse=True)
@@ -108,6 +105,7 @@ def good_arguments(name):
         "IntegerProgram.write": {"path": "program.lp"},
         "batch": {"models": "model.uai", "evidence": "zero"},
         "explain": {"assignment": [0, 1, 0]},
+        "from_pgmpy": {"model": mapsolve.to_pgmpy(model) if name == "from_pgmpy" else None},
         "from_ising": {"h": [1, 2], "J": np.eye(2)},
         "from_qubo": {"Q": np.eye(2)},
         "cross_check": {"methods": ["ve"]},
@@ -128,11 +126,7 @@ def good_arguments(name):
     return {key: usual.get(key) for key in required} | special.get(name, {})
 
 
-def cases(names):
-    return [pytest.param(name, marks=[pytest.mark.xfail(reason="unchecked")] * (name in UNCHECKED)) for name in names]
-
-
-@pytest.mark.parametrize("name", cases(NAMES))
+@pytest.mark.parametrize("name", NAMES)
 def test_wrong_arguments_get_our_errors_and_answers_pickle(name, monkeypatch):
     monkeypatch.setattr(pools._LocalPool, "_call", lambda self, jobs: pickle.loads(self._function)(jobs))  # For speed.
     good = good_arguments(name)
@@ -150,7 +144,7 @@ def takes_a_model(name):
     return "model" in inspect.signature(getattr(mapsolve, name)).parameters
 
 
-@pytest.mark.parametrize("name", cases(filter(takes_a_model, FUNCTIONS)))
+@pytest.mark.parametrize("name", [name for name in FUNCTIONS if takes_a_model(name) and name != "from_pgmpy"])
 def test_a_path_serves_as_a_model(name):
     function, good = function_named(name), good_arguments(name)
     for path in "model.uai", Path("model.uai"):

@@ -5,6 +5,7 @@ import os
 
 from mapsolve.formats.files import PathLike, shown_name, split_compression
 from mapsolve.model.graph import FactorGraph
+from mapsolve.support.checks import check_kind, check_path
 from mapsolve.support.errors import InputError
 
 WRITABLE = ("uai", "lg", "wcsp", "cfn", "bif", "xdsl")
@@ -27,9 +28,13 @@ def suffix_of(path: PathLike) -> str:
     return os.path.splitext(split_compression(path)[0])[1][1:].lower()
 
 
+def _check_arguments(path: PathLike, format: str | None) -> None:
+    check_path("path", path)
+    if format is not None:
+        check_kind("format", format, str, "the name of a format")
+
+
 def _chosen(path: PathLike, format: str | None, known: tuple[str, ...], verb: str) -> str:
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"expected a path, not {type(path).__name__}")
     name = (format or suffix_of(path) or "uai").lower()
     if name not in known:
         raise InputError(f"{shown_name(path)}: cannot {verb} the format {name!r}; choose from {', '.join(known)}")
@@ -38,7 +43,8 @@ def _chosen(path: PathLike, format: str | None, known: tuple[str, ...], verb: st
 
 def read(path: PathLike, format: str | None = None) -> FactorGraph:
     """Read a model in `format`, or else the one that its suffix names, or else UAI. `-` is standard input."""
-    if format is None and isinstance(path, str | os.PathLike) and suffix_of(path) not in READABLE:
+    _check_arguments(path, format)
+    if format is None and suffix_of(path) not in READABLE:
         if kind := _UNSUPPORTED.get(suffix := suffix_of(path)):
             raise InputError(
                 f"{shown_name(path)}: cannot read {kind} (.{suffix}) files; choose from {', '.join(READABLE)}"
@@ -78,11 +84,13 @@ def read(path: PathLike, format: str | None = None) -> FactorGraph:
     return read_xdsl(path) if name == "xdsl" else read_xmlbif(path)
 
 
-def write(model: FactorGraph, path: PathLike, format: str | None = None) -> list[str]:
+def write(model: FactorGraph | PathLike, path: PathLike, format: str | None = None) -> list[str]:
     """Write a model in `format`, or else the one that the suffix names, and return what the file could not hold."""
     from mapsolve.formats import cfn_output, network_output, uai, wcsp_output
+    from mapsolve.formats.sources import as_model
 
-    name = _chosen(path, format, WRITABLE, "write")
+    _check_arguments(path, format)
+    name, model = _chosen(path, format, WRITABLE, "write"), as_model(model)
     losses = []
     if name in ("uai", "lg", "wcsp") and (model.variables.are_named or model.variables.have_named_states):
         losses.append("names are replaced by positions")

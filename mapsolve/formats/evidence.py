@@ -3,12 +3,15 @@
 from collections.abc import Hashable
 
 from mapsolve.formats.files import PathLike, scan, shown_name
-from mapsolve.model.graph import FactorGraph
+from mapsolve.formats.sources import ModelSource, as_model
+from mapsolve.support.checks import check_path
 from mapsolve.support.errors import InputError
 
 
-def read_evidence(path: PathLike, model: FactorGraph) -> dict[Hashable, Hashable]:
+def read_evidence(path: PathLike, model: ModelSource) -> dict[Hashable, Hashable]:
     """The observations in an evidence file of either layout, by name."""
+    check_path("path", path)
+    model = as_model(model)
     with scan(path, c_comments=True) as scanner:
         numbers = []
         while not scanner.at_end():

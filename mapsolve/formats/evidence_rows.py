@@ -13,7 +13,7 @@ from mapsolve.formats.spreadsheet import Sheet, from_cell, is_blank
 from mapsolve.model.graph import FactorGraph
 from mapsolve.support.errors import InputError
 
-Evidence = dict[Hashable, Hashable]
+Evidence = dict[Hashable, Any]
 
 _UNOBSERVED = {"na", "n/a", "#n/a", "nan", "?"}
 # What `pandas.read_csv` turns into NaN unless told not to, as far as it might name a state.
@@ -100,7 +100,9 @@ class _Columns:
                 continue
             if column in self.variables:
                 variable = self.variables[column]
-                if text.lower() not in _UNOBSERVED or self.speller.states(variable, cell):
+                if isinstance(cell, set):
+                    observed[variable] = {self.speller.state(variable, state) for state in cell}
+                elif text.lower() not in _UNOBSERVED or self.speller.states(variable, cell):
                     observed[variable] = self.speller.state(variable, cell)
             elif column not in self.unknown:
                 raise InputError(f"column {column + 1} holds {cell!r}, but has no name in the header")

@@ -12,10 +12,15 @@ import numpy as np
 
 from mapsolve.formats.conditionals import is_bayesian
 from mapsolve.formats.costs import limit_can_bind
+from mapsolve.formats.sources import ModelSource, as_model
+from mapsolve.model.factor import require_axes
 from mapsolve.model.graph import FactorGraph
+from mapsolve.model.limits import MemoryLimit
 from mapsolve.model.networks import BayesianNetwork, MarkovRandomField
-from mapsolve.support.errors import InputError
+from mapsolve.support.errors import InputError, LimitError
 from mapsolve.support.extras import import_extra
+
+_BYTES_PER_ENTRY = 24  # Its log, its value, and the copy that pgmpy takes.
 
 
 @contextmanager
@@ -64,8 +69,21 @@ def from_pgmpy(model: Any) -> FactorGraph:
     return result
 
 
-def to_pgmpy(model: FactorGraph) -> Any:
+def _require_tables(model: FactorGraph) -> None:
+    flat = model.compact
+    if not MemoryLimit().allows(_BYTES_PER_ENTRY * flat.table_entries.sum()):
+        factor = int(flat.table_entries.argmax())
+        raise LimitError(
+            f"pgmpy holds whole tables only, and these do not fit in memory: the largest is that of factor {factor}, "
+            f"on {flat.arities[factor]:,} variables"
+        )
+    require_axes(flat.counts.largest_arity)
+
+
+def to_pgmpy(model: ModelSource) -> Any:
     """A `DiscreteBayesianNetwork` if the factors are conditional tables, or else a `DiscreteMarkovNetwork`."""
+    model = as_model(model)
+    _require_tables(model)
     with _quiet():
         models, discrete = (
             import_extra(f"pgmpy.{name}", "pgmpy", "to_pgmpy") for name in ("models", "factors.discrete")

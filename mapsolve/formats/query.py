@@ -3,12 +3,15 @@
 from collections.abc import Hashable
 
 from mapsolve.formats.files import PathLike, scan, shown_name
-from mapsolve.model.graph import FactorGraph
+from mapsolve.formats.sources import ModelSource, as_model
+from mapsolve.support.checks import check_path
 from mapsolve.support.errors import InputError
 
 
-def read_query(path: PathLike, model: FactorGraph) -> list[Hashable]:
+def read_query(path: PathLike, model: ModelSource) -> list[Hashable]:
     """The names of the variables that a query file lists: a count, then their indices."""
+    check_path("path", path)
+    model = as_model(model)
     with scan(path) as scanner:
         indices = [scanner.integer("a variable") for _ in range(scanner.count("the number of query variables"))]
         if not scanner.at_end():

@@ -17,6 +17,7 @@ from mapsolve.model.flat import TABLE, FlatModel
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.result import Progress, Result
 from mapsolve.model.variables import Assignment
+from mapsolve.queries.evidence import SoftEvidence, absorbed
 from mapsolve.queries.options import ModelSource, as_model, check_amount, make_limits
 from mapsolve.queries.solve import solve
 from mapsolve.runtime.tracker import Tracker
@@ -159,6 +160,7 @@ def solve_on_cluster(
     scheduler: str,
     evidence: Assignment | None = None,
     *,
+    soft_evidence: SoftEvidence | None = None,
     time_limit: float | None = None,
     gap: float | None = None,
     threads: int | None = None,
@@ -168,11 +170,11 @@ def solve_on_cluster(
 ) -> Result:
     """Like `solve`, on the Dask cluster at this address. `threads` (default 1) and `memory_limit` are per task."""
     limits = make_limits(time_limit, 1 if threads is None else threads, memory_limit, seed)
-    model = as_model(model)
+    model, observed = absorbed(as_model(model), evidence, soft_evidence)
     check_amount("gap", gap)
     check_address(scheduler)
     check_callback("on_progress", on_progress)
-    tracker = Tracker(model, model.variables.observed(evidence), limits, gap)
+    tracker = Tracker(model, observed, limits, gap)
     if not tracker.model.variable_count:
         tracker.offer(np.empty(0, np.int64))
     with open_pool(partial(_solve_part, tracker.model, limits.threads, memory_limit), scheduler=scheduler) as pool:

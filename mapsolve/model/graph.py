@@ -267,8 +267,7 @@ class FactorGraph:
 
     def factor(self, index: int) -> Factor:
         """A copy of one factor, by its position."""
-        flat = self.compact
-        index = range(flat.factor_count)[index]
+        flat, index = self.compact, self._factor_index(index)
         scope = flat.scope(index)
         if flat.kinds is not None and flat.kinds[flat.table_of[index]]:
             return StructuredFactor(self.variables.select(scope.tolist()), flat.alone(index))

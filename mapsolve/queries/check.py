@@ -10,6 +10,7 @@ from typing import Any
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.result import Result
 from mapsolve.model.variables import Assignment
+from mapsolve.queries.evidence import SoftEvidence, absorbed
 from mapsolve.queries.options import ModelSource, as_model, make_limits
 from mapsolve.queries.solve import METHODS, solve
 from mapsolve.runtime.tracker import Tracker
@@ -54,6 +55,7 @@ def cross_check(
     model: ModelSource,
     evidence: Assignment | None = None,
     *,
+    soft_evidence: SoftEvidence | None = None,
     methods: Iterable[str] = METHODS,
     time_limit: float | None = 20.0,
     threads: int | None = None,
@@ -61,7 +63,7 @@ def cross_check(
     seed: int = 0,
 ) -> CrossCheck:
     """Run each method for up to `time_limit` seconds, rescore the answers, and compare every value with every bound."""
-    model = as_model(model)
+    model, observed = absorbed(as_model(model), evidence, soft_evidence)
     if not (names := [methods] if isinstance(methods, str) else as_list("methods", methods)):
         raise InputError("name one method at least")
     for name in names:
@@ -74,10 +76,10 @@ def cross_check(
             skipped[name] = "interrupted"
             continue
         try:
-            results[name] = solve(model, evidence, method=name, **options)
+            results[name] = solve(model, model.variables.named(observed), method=name, **options)
         except LimitError as error:
             skipped[name] = str(error)
-    return CrossCheck(results, skipped, _conflicts(model, model.variables.observed(evidence), results))
+    return CrossCheck(results, skipped, _conflicts(model, observed, results))
 
 
 def _conflicts(model: FactorGraph, observed: dict[int, int], results: dict[str, Result]) -> list[str]:

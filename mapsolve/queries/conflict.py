@@ -5,10 +5,12 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Hashable, Mapping
+from typing import Any
 
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.result import Result, Status
 from mapsolve.model.variables import Assignment
+from mapsolve.queries.evidence import SoftEvidence, allowed_states, as_evidence
 from mapsolve.queries.options import ModelSource, as_model, make_limits
 from mapsolve.queries.solve import solve
 from mapsolve.runtime.problem import Limits
@@ -16,10 +18,10 @@ from mapsolve.support.errors import LimitError
 from mapsolve.support.interrupts import single_interrupt
 
 
-class Conflict(dict[Hashable, Hashable]):
+class Conflict(dict[Hashable, Any]):
     """Observations that are impossible together. None can be dropped, unless `stopped_by` names a limit."""
 
-    def __init__(self, observations: Mapping[Hashable, Hashable], stopped_by: str | None = None) -> None:
+    def __init__(self, observations: Mapping[Hashable, Any], stopped_by: str | None = None) -> None:
         super().__init__(observations)
         self.stopped_by = stopped_by
 
@@ -29,6 +31,7 @@ def conflict(
     model: ModelSource,
     evidence: Assignment | None = None,
     *,
+    soft_evidence: SoftEvidence | None = None,
     time_limit: float | None = None,
     threads: int | None = None,
     memory_limit: float | str | None = None,
@@ -36,16 +39,21 @@ def conflict(
     """A part of the evidence that is impossible by itself, or None if the evidence is possible.
 
     It is empty if the model has no solution even without evidence. A time limit or Ctrl-C returns the smallest part
-    that is known to be impossible.
+    that is known to be impossible. Soft evidence with zeros appears as the states that it leaves.
     """
     limits, model = make_limits(time_limit, threads, memory_limit), as_model(model)
-    model.variables.observed(evidence)
-    result = _first_solution(model, {} if evidence is None else evidence, limits)
+    hard = hard_evidence(model, evidence, soft_evidence)
+    result = _first_solution(model, hard, limits)
     if result.stopped_by == "interrupt":
         raise KeyboardInterrupt
     if result.status == Status.UNKNOWN:
         raise LimitError(f"whether the evidence is possible is still open (stopped by {result.stopped_by})")
-    return narrowed(model, {} if evidence is None else evidence, limits) if result.states is None else None
+    return narrowed(model, hard, limits) if result.states is None else None
+
+
+def hard_evidence(model: FactorGraph, evidence: Assignment | None, soft_evidence: SoftEvidence | None) -> Assignment:
+    """All that can make evidence impossible."""
+    return as_evidence(model.variables, allowed_states(model.variables, evidence, soft_evidence))
 
 
 def narrowed(model: FactorGraph, impossible: Assignment, limits: Limits) -> Conflict:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -59,9 +59,37 @@ def separate(
     return variables.observed(single), logs
 
 
+def only_exclude(logs: Mapping[int, Floats]) -> bool:
+    """Whether these log likelihoods leave the values of all possible assignments as they are."""
+    return not any(own[own > -math.inf].any() for own in logs.values())
+
+
+def allowed_states(
+    variables: Variables, evidence: Assignment | None, soft_evidence: SoftEvidence | None = None
+) -> dict[int, set[int]]:
+    """By index, the states that are still possible, for each variable that is observed or has lost some."""
+    observed, logs = separate(variables, evidence, soft_evidence)
+    left = {variable: set(np.flatnonzero(own > -math.inf).tolist()) for variable, own in logs.items()}
+    left = {variable: states for variable, states in left.items() if len(states) < variables.size(variable)}
+    return left | {variable: {state} & left.get(variable, {state}) for variable, state in observed.items()}
+
+
+def as_evidence(variables: Variables, allowed: Mapping[int, set[int]]) -> dict[Hashable, Any]:
+    """The reverse of `allowed_states`, in the order of the variables."""
+    evidence = {}
+    for variable, states in sorted(allowed.items()):
+        names = set(map(variables.state_names(variable).__getitem__, states))
+        evidence[variables.name(variable)] = names.pop() if len(names) == 1 else names
+    return evidence
+
+
 def with_likelihoods(flat: FlatModel, logs: Mapping[int, Floats]) -> FlatModel:
-    added = FlatModel.of_tables(flat.sizes, [[variable] for variable in logs], list(logs.values()))
-    return FlatModel.joined(flat.sizes, [flat, added]) if logs else flat
+    """They go in the order of the variables, so that a certificate fits however its evidence is listed."""
+    if not logs:
+        return flat
+    chosen = sorted(logs)
+    added = FlatModel.of_tables(flat.sizes, [[variable] for variable in chosen], [logs[each] for each in chosen])
+    return FlatModel.joined(flat.sizes, [flat, added])
 
 
 def absorbed(
@@ -72,7 +100,7 @@ def absorbed(
     if not logs:
         return model, observed
     weighed = model.with_flat(with_likelihoods(model.compact, logs))
-    if any(np.nan_to_num(own, neginf=0).any() for own in logs.values()):
+    if not only_exclude(logs):
         from mapsolve.formats.costs import limit_can_bind
 
         if model.floor > -math.inf and limit_can_bind(model):

@@ -78,6 +78,8 @@ class Chains:
             if result.stopped_by == "interrupt":
                 raise KeyboardInterrupt
             states = states if result.states is None else result.states
+        elif self.block_order is not None:  # The joint draw needs the others in states that they may have.
+            self.kernel.sweep(states, np.empty((1, len(states)), np.int64), 1)
         self._advance(states, np.empty((1, len(states)), np.int64), 1)
         if self.model.score(states) + self.posterior.offset == -math.inf:
             raise self.posterior.impossible()

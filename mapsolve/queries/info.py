@@ -12,6 +12,7 @@ from mapsolve.model.decomposition import Decomposition
 from mapsolve.model.limits import MemoryLimit
 from mapsolve.model.variables import Assignment
 from mapsolve.presolve.restriction import condition
+from mapsolve.queries.evidence import SoftEvidence, separate
 from mapsolve.queries.options import ModelSource, as_model
 from mapsolve.queries.posterior import find_plan
 from mapsolve.structure.orders import components
@@ -40,10 +41,13 @@ class Info(NamedTuple):
     fully_priced: bool
 
 
-def info(model: ModelSource, evidence: Assignment | None = None) -> Info:
-    """Measure a model without eliminating anything. Work counts table entries visited."""
+def info(model: ModelSource, evidence: Assignment | None = None, *, soft_evidence: SoftEvidence | None = None) -> Info:
+    """Measure a model without eliminating anything. Work counts table entries visited.
+
+    Soft evidence and sets of states leave their variables free, at the same price.
+    """
     model = as_model(model)
-    flat, observed = model.compact, model.variables.observed(evidence)
+    flat, observed = model.compact, separate(model.variables, evidence, soft_evidence)[0]
     tables, given = flat.tables_and_rest[0], condition(flat, observed).model
     try:
         plan = find_plan(given if given.kinds is None else Decomposition(given, MemoryLimit()).model, Stop())

@@ -14,20 +14,23 @@ import numpy as np
 from mapsolve.elimination.buckets import Elimination
 from mapsolve.elimination.calibration import KeptElimination, calibration_memory
 from mapsolve.kernels.base import Stop
+from mapsolve.model.decomposition import Decomposition
+from mapsolve.model.flat import NOISY_MAX, FlatModel
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.marginals import Marginals
 from mapsolve.model.precision import magnitude_at
 from mapsolve.model.result import Result, Status
-from mapsolve.model.variables import Assignment
+from mapsolve.model.variables import Assignment, Variables
 from mapsolve.queries.distribution import SUM_PRECISION, beyond_doubles, excluded_value, is_negligible
+from mapsolve.queries.evidence import SoftEvidence, only_exclude, separate
 from mapsolve.queries.options import ModelSource, as_model, memory_of
-from mapsolve.queries.posterior import SoftEvidence, centred, find_plan, impossible, log_likelihoods, require_memory
+from mapsolve.queries.posterior import centred, find_plan, impossible, require_memory
 from mapsolve.queries.solve import solve
 from mapsolve.queries.sums import log_partition, marginals
 from mapsolve.runtime.supervision import interruptibly
 from mapsolve.structure.cliques import Clique, clique_tree
 from mapsolve.structure.orders import Plan
-from mapsolve.support.arrays import Floats
+from mapsolve.support.arrays import Floats, Ints
 
 T = TypeVar("T")
 
@@ -42,23 +45,30 @@ class Compiled:
         self._starts = flat.state_start.tolist()
         self._maxima = np.zeros(flat.variable_count)
 
-    def bias(self, observed: Mapping[int, int]) -> Floats:
+    def bias(self, observed: Mapping[int, int], likelihoods: Mapping[int, Floats]) -> Floats:
         bias, starts = np.zeros(self._starts[-1]), self._starts
         for variable, state in observed.items():
             bias[starts[variable] : starts[variable + 1]] = -math.inf
             bias[starts[variable] + state] = 0.0
+        for variable, logs in likelihoods.items():
+            bias[starts[variable] : starts[variable + 1]] += logs
         return bias
 
-    def solve(self, observed: Mapping[int, int]) -> Result | None:
-        """None where floating point cannot tell the best assignment from the rest."""
+    def solve(self, observed: Mapping[int, int], likelihoods: Mapping[int, Floats]) -> Result | None:
+        """None where floating point cannot tell the best assignment from the rest, or soft evidence meets costs."""
         started = time.monotonic()
-        elimination = Elimination(self.plan, self._maxima, keep=True, bias=self.bias(observed))
+        if not only_exclude(likelihoods) and (self.model.objective_sign or self.model.floor > -math.inf):
+            return None
+        elimination = Elimination(self.plan, self._maxima, keep=True, bias=self.bias(observed, likelihoods))
         states, value, total = None, elimination.log_value + self.offset, None
         if value > -math.inf:
-            if not self._precision.closes(0.0, magnitude_at(self.model.compact, value)):
-                return None
             states = elimination.undo(np.empty(0, np.int64))[: len(self.variables)]
+            added = [float(logs[states[variable]]) for variable, logs in likelihoods.items()]
+            terms = magnitude_at(self.model.compact, value - sum(added)) + sum(map(abs, added))
+            if not self._precision.closes(0.0, terms):
+                return None
             value, total = self.model.evaluate(states, self._precision)
+            value += sum(added)
         states = None if value == -math.inf else states
         fields = Status.of(states is not None, True), "ve", value, value, time.monotonic() - started, None, states
         return Result(*fields, self.variables, objective_sign=self.model.objective_sign, total=total)
@@ -68,7 +78,7 @@ class JunctionTree:
     """The method of Lauritzen and Spiegelhalter: a tree of cliques, built once and calibrated for each evidence.
 
     `order` is an elimination order of all variables; the default is the best one found. The tree answers for the
-    model as it was when compiled.
+    model as it was when compiled. A long constraint lies along several cliques, which pass on what it has come to.
     """
 
     def __init__(
@@ -76,29 +86,35 @@ class JunctionTree:
     ) -> None:
         model, memory = as_model(model), memory_of(memory_limit)
         self._model, self._memory_limit = model.to_factor_graph(), memory_limit
-        steps, stop = None if order is None else model.variables.ordering(order), Stop()
-        flat, offset = centred(self._model.flat)
-        plan = find_plan(flat, stop, memory=memory) if steps is None else Plan(flat, steps, stop)
+        self._steps, stop = None if order is None else model.variables.ordering(order), Stop()
+        flat, offset = centred(Decomposition(self._model.compact, memory, summed=True).model)
+        if self._steps is None:
+            plan = find_plan(flat, stop, memory=memory)
+        else:
+            plan = Plan(flat, _with_helpers(flat, self._steps), stop)
         self._compiled = Compiled(self._model, plan, offset, stop)
         self._plan, self._variables, self._lock = self._compiled.plan, self._compiled.variables, threading.Lock()
-        self._sums = np.ones(len(self._variables))
+        self._sums = np.ones(flat.variable_count)
+        # The chain of a noisy-MAX has its sums, but not its maxima.
+        self._has_maxima = flat.variable_count == len(self._variables) or NOISY_MAX not in model.compact.kind_codes
         advice = "solve needs no tree, and belief_propagation approximates the marginals"
         require_memory(memory, self._plan, calibration_memory(self._plan), advice)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Kernels do not pickle, so the tree is compiled again, in the order that it has."""
-        order = list(map(self._variables.name, self._plan.order.tolist()))
+        """Kernels do not pickle, so the tree is compiled again."""
+        order = None if self._steps is None else list(map(self._variables.name, self._steps.tolist()))
         return partial(JunctionTree, memory_limit=self._memory_limit), (self._model, order)
 
     @property
     def width(self) -> int:
-        """The number of variables in the largest clique, less one."""
+        """The number of variables in the largest clique, less one. What a long constraint passes on counts as one."""
         return self._plan.width
 
     @cached_property
     def cliques(self) -> list[Clique]:
         """Each after its parent."""
-        return clique_tree(self._plan, self._variables)
+        (numbered := Variables()).add_sizes(self._plan.model.sizes)
+        return _without_helpers(clique_tree(self._plan, numbered), self._variables)
 
     def __repr__(self) -> str:
         return f"<JunctionTree: {len(self.cliques):,} cliques, width {self.width}>"
@@ -113,11 +129,8 @@ class JunctionTree:
 
     def _sum(self, evidence: Assignment | None, soft_evidence: SoftEvidence | None) -> KeptElimination | None:
         """None where large costs or the limit on the total call for the care that the plain functions take."""
-        flat, likelihoods = self._plan.model, log_likelihoods(self._variables, soft_evidence)
-        bias, starts = self._compiled.bias(self._variables.observed(evidence)), flat.state_start
-        for variable, logs in likelihoods.items():
-            bias[starts[variable] : starts[variable + 1]] += logs
-        elimination = KeptElimination(self._plan, self._sums, bias)
+        flat, (observed, likelihoods) = self._plan.model, separate(self._variables, evidence, soft_evidence)
+        elimination = KeptElimination(self._plan, self._sums, self._compiled.bias(observed, likelihoods))
         if (log_value := elimination.log_value + self._compiled.offset) == -math.inf:
             return elimination
         is_precise = SUM_PRECISION.closes(0.0, magnitude_at(flat, elimination.log_value))
@@ -143,9 +156,35 @@ class JunctionTree:
 
         if (values := self._run(calibrate)) is None:
             return marginals(self._model, evidence, soft_evidence=soft_evidence, memory_limit=self._memory_limit)
-        return Marginals(self._variables, self._plan.model.state_start, values)
+        return Marginals(self._variables, self._model.compact.state_start, values)
 
-    def solve(self, evidence: Assignment | None = None) -> Result:
+    def solve(self, evidence: Assignment | None = None, *, soft_evidence: SoftEvidence | None = None) -> Result:
         """The most probable assignment."""
-        result = self._run(lambda: self._compiled.solve(self._variables.observed(evidence)))
-        return result or solve(self._model, evidence, threads=1, memory_limit=self._memory_limit)
+        given = separate(self._variables, evidence, soft_evidence)
+        if self._has_maxima and (result := self._run(lambda: self._compiled.solve(*given))):
+            return result
+        return solve(self._model, evidence, soft_evidence=soft_evidence, threads=1, memory_limit=self._memory_limit)
+
+
+def _with_helpers(model: FlatModel, order: Ints) -> Ints:
+    """The user's order, with each helper just before the last of the user's variables that it shares a table with."""
+    turns = np.full(model.variable_count, -1.0)
+    turns[order] = np.arange(len(order))
+    factors, helps = np.repeat(np.arange(model.factor_count), model.arities), model.scope_vars >= len(order)
+    latest = np.zeros(model.factor_count)
+    np.maximum.at(latest, factors, turns[model.scope_vars])
+    np.maximum.at(turns, model.scope_vars[helps], latest[factors[helps]] - 0.5)
+    return np.argsort(turns, kind="stable")
+
+
+def _without_helpers(cliques: list[Clique], variables: Variables) -> list[Clique]:
+    """Cliques of indices, by name. One that adds only helpers to its parent leaves its children to that parent."""
+    named: list[Clique] = []
+    places: list[int | None] = []
+    for clique in cliques:
+        sides: tuple[Any, Any] = clique.separator, clique.residual
+        separator, residual = (tuple(variables.name(v) for v in side if v < len(variables)) for side in sides)
+        parent = None if clique.parent is None else places[clique.parent]
+        places.append(len(named) if residual else parent)
+        named += [Clique(separator, residual, parent)] if residual else []
+    return named

@@ -19,9 +19,10 @@ from mapsolve.model.precision import ALLOWANCE, TOLERANCE, magnitude_at
 from mapsolve.model.results import Results
 from mapsolve.model.variables import Variables
 from mapsolve.queries.distribution import excluded_value, limit_binds
+from mapsolve.queries.evidence import SoftEvidence, as_evidence, log_likelihoods, separate
 from mapsolve.queries.junction import Compiled
 from mapsolve.queries.options import ModelSource, as_model, make_limits
-from mapsolve.queries.posterior import SoftEvidence, centred, kept_plan, log_likelihoods
+from mapsolve.queries.posterior import centred, kept_plan
 from mapsolve.queries.scores import per_state, with_scores
 from mapsolve.queries.solve import solve
 from mapsolve.runtime.problem import Limits
@@ -36,6 +37,9 @@ _MOST_CHAINED_SLOTS = 10_000  # Of long constraints, whose chains of tables are 
 _LEAST_TILED_ROWS = ROWS_PER_TILE // 4  # Fewer are sooner solved one by one.
 _MOST_TILE_BYTES = 5e7  # Beyond it, one row's messages are long enough to vectorise by themselves.
 _CHUNK_WORK, _CHUNK_STATES = 2e8, 2e5  # Of the rows between two looks at Ctrl-C; so many states fit the cache.
+
+# A row's observed states, and for each of its sets of states a log likelihood of 0 or -inf per state.
+Row = tuple[dict[int, int], dict[int, Floats]]
 
 
 @single_interrupt()
@@ -71,10 +75,9 @@ def solve_many(
         if compiled and _suits_tiles(compiled, len(results), added, limits.memory):
             left = _solve_in_tiles(compiled, observations, added, tops, results)
         for row in left.tolist():
-            result = compiled.solve(observations[row]) if compiled and added is None else None
+            result = compiled.solve(*observations[row]) if compiled and added is None else None
             if result is None:
-                variables = model.variables
-                evidence = {variables.name(v): variables.state_names(v)[s] for v, s in observations[row].items()}
+                evidence = _by_name(model.variables, observations[row])
                 result = solve(model if added is None else with_scores(model, added[row]), evidence, **options)
             results.record(row, result)
             if result.stopped_by == "interrupt":
@@ -86,13 +89,18 @@ def solve_many(
     return results
 
 
+def _by_name(variables: Variables, row: Row) -> dict[Any, Any]:
+    sets = {variable: set(np.flatnonzero(logs == 0).tolist()) for variable, logs in row[1].items()}
+    return variables.named(row[0]) | as_evidence(variables, sets)
+
+
 def _is_frame(rows: Any) -> bool:
     return hasattr(rows, "notna") and hasattr(rows, "columns")
 
 
-def _observations(model: FactorGraph, rows: Any, scores: Floats | None) -> list[dict[int, int]]:
+def _observations(model: FactorGraph, rows: Any, scores: Floats | None) -> list[Row]:
     if rows is None and scores is not None:
-        return [{}] * len(scores)
+        return [({}, {})] * len(scores)
     if _is_frame(rows):
         from mapsolve.formats.evidence_rows import frame_rows
 
@@ -143,7 +151,7 @@ def _suits_tiles(compiled: Compiled, count: int, scores: Floats | None, memory: 
 
 
 def _solve_in_tiles(
-    compiled: Compiled, observations: list[dict[int, int]], scores: Floats | None, tops: Floats, results: Results
+    compiled: Compiled, observations: list[Row], scores: Floats | None, tops: Floats, results: Results
 ) -> Ints:
     """Returns the rows whose optimum floating point cannot tell. A row's scores add at most `tops`."""
     plan, flat = compiled.plan, compiled.model.compact
@@ -170,29 +178,31 @@ def _solve_in_tiles(
     return np.flatnonzero(unsure)
 
 
-def _biases(flat: FlatModel, observations: list[dict[int, int]], scores: Floats | None) -> Floats:
+def _biases(flat: FlatModel, observations: list[Row], scores: Floats | None) -> Floats:
     """A log value per row and state: the scores, and -inf for what contradicts the evidence."""
     starts = flat.state_start
-    if scores is not None and scores.shape[1] == starts[-1] and not any(observations):
+    if scores is not None and scores.shape[1] == starts[-1] and not any(map(any, observations)):
         return scores
     biases = np.zeros((len(observations), starts[-1]))
     if scores is not None:
         biases[:, : scores.shape[1]] = scores
     observed = np.full((len(observations), flat.variable_count), -1)
-    for row, given in zip(observed, observations, strict=True):
-        row[list(given)] = list(given.values())
+    for row, (given, sets) in enumerate(observations):
+        observed[row][list(given)] = list(given.values())
+        for variable, logs in sets.items():
+            biases[row, starts[variable] : starts[variable + 1]] += logs
     wanted = np.repeat(observed, flat.sizes, axis=1)
     biases[(wanted >= 0) & (wanted != np.arange(starts[-1]) - np.repeat(starts[:-1], flat.sizes))] = -np.inf
     return biases
 
 
-def _from_names(variables: Variables, rows: Any) -> list[dict[int, int]]:
+def _from_names(variables: Variables, rows: Any) -> list[Row]:
     observations = []
     for number, row in enumerate(as_list("rows", rows, "a list of mappings, an array or a data frame")):
         try:
             if hasattr(row, "items"):
                 row = {name: state for name, state in row.items() if not _is_missing(state)}
-            observations.append(variables.observed(row))
+            observations.append(separate(variables, row))
         except InputError as error:
             raise InputError(f"row {number}: {error}") from None
     return observations
@@ -202,7 +212,7 @@ def _is_missing(cell: object) -> bool:
     return cell is None or (isinstance(cell, float | np.floating) and math.isnan(cell))
 
 
-def _from_array(variables: Variables, rows: Any) -> list[dict[int, int]]:
+def _from_array(variables: Variables, rows: Any) -> list[Row]:
     if rows.ndim != 2 or rows.shape[1] != len(variables) or rows.dtype.kind not in "iufb":
         wanted = f"{len(variables)} columns of state indices"
         raise InputError(f"an array of rows needs {wanted}, not {rows.dtype} of shape {rows.shape}")
@@ -212,4 +222,5 @@ def _from_array(variables: Variables, rows: Any) -> list[dict[int, int]]:
     for row, column in np.argwhere(wrong)[:1].tolist():
         name = variables.name(column)
         raise InputError(f"row {row}: variable {name!r} has no state with index {rows[row, column]}")
-    return [{column: state for column, state in enumerate(row) if state >= 0} for row in cells.astype(int).tolist()]
+    states = cells.astype(int).tolist()
+    return [({column: state for column, state in enumerate(row) if state >= 0}, {}) for row in states]

@@ -18,12 +18,12 @@ from mapsolve.model.precision import ROUNDING
 from mapsolve.model.result import Result, Status
 from mapsolve.model.variables import Assignment, Variables
 from mapsolve.queries.distribution import Distribution
+from mapsolve.queries.evidence import only_exclude, separate
 from mapsolve.queries.options import ModelSource, as_model, make_limits
 from mapsolve.queries.posterior import (
     ORDERING_COST,
     SoftEvidence,
     greedy_states,
-    log_likelihoods,
     require_memory,
 )
 from mapsolve.queries.solve import solve
@@ -53,9 +53,11 @@ def marginal_map(
     started, limits = time.monotonic(), make_limits(time_limit, 1, memory_limit)
     model = as_model(model)
     chosen = model.variables.distinct(name_list(variables, "variables"))
-    given = {*chosen, *model.variables.observed(evidence)}
-    if len(given) == len(model.variables) and not log_likelihoods(model.variables, soft_evidence):  # Nothing to sum.
-        whole = solve(model, evidence, time_limit=time_limit, threads=1, memory_limit=memory_limit)
+    observed, likelihoods = separate(model.variables, evidence, soft_evidence)
+    if len({*chosen, *observed}) == len(model.variables) and only_exclude(likelihoods):  # Nothing to sum.
+        whole = solve(
+            model, evidence, soft_evidence=soft_evidence, time_limit=time_limit, threads=1, memory_limit=memory_limit
+        )
         states = None if whole.states is None else whole.states[chosen]
         return replace(whole, states=states, variables=model.variables.select(chosen))
     posterior = Distribution(model, evidence, soft_evidence, memory_limit, chosen)

@@ -17,7 +17,6 @@ from mapsolve.model.precision import ALLOWANCE, TOLERANCE
 from mapsolve.model.variables import Assignment
 from mapsolve.presolve.restriction import condition
 from mapsolve.queries.evidence import SoftEvidence as SoftEvidence
-from mapsolve.queries.evidence import log_likelihoods as log_likelihoods
 from mapsolve.queries.evidence import separate, with_likelihoods
 from mapsolve.queries.options import memory_of
 from mapsolve.runtime.problem import Limits

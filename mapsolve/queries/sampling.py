@@ -17,9 +17,9 @@ from mapsolve.model.networks import BayesianNetwork
 from mapsolve.model.samples import Samples
 from mapsolve.model.variables import Assignment
 from mapsolve.queries.distribution import Distribution, excluded_value, imprecise, limit_binds
+from mapsolve.queries.evidence import SoftEvidence, separate
 from mapsolve.queries.gibbs import Chains
 from mapsolve.queries.options import ModelSource, as_model, check_count, memory_of
-from mapsolve.queries.posterior import SoftEvidence, log_likelihoods
 from mapsolve.runtime.supervision import interruptibly
 from mapsolve.support.arrays import Ints
 from mapsolve.support.checks import check_choice
@@ -44,7 +44,7 @@ def sample(
     thin: int | None = None,
     memory_limit: float | str | None = None,
 ) -> Samples:
-    """Draw `count` assignments given the evidence. "auto" is always exact: "forward" where it applies, else "exact".
+    """Draw `count` assignments given the evidence. "auto" is "forward" where that is exact, else "exact".
 
     "gibbs" shares the count among `chains` (4), which drop `burn_in` (500) sweeps and then keep one in `thin` (1).
     """
@@ -59,23 +59,19 @@ def sample(
     check_count("thin", thin, 1)
     count, seed = int(count), int(seed)
     memory_of(memory_limit).require(32.0 * (count + chains) * (len(model.variables) + 1), "the samples", "draw fewer")
-    has_evidence = bool(model.variables.observed(evidence) or log_likelihoods(model.variables, soft_evidence))
+    has_evidence = any(separate(model.variables, evidence, soft_evidence))
     if method == "auto":
         unconditioned = not has_evidence and model.floor == -math.inf
-        directed = unconditioned and (isinstance(model, BayesianNetwork) or is_bayesian(model.compact))
-        method = "forward" if directed else "exact"
+        method = "forward" if unconditioned and is_bayesian(model.compact) else "exact"
+        if unconditioned and method == "exact" and isinstance(model, BayesianNetwork):
+            return _sample_rounded(model, count, seed, memory_limit)
     if method == "forward" and has_evidence:
         raise InputError("forward sampling takes no evidence; use the method weighting, exact or gibbs")
     if method in ("forward", "weighting"):
         return _sample_forward(_as_network(model, method), count, evidence, soft_evidence, method, seed)
     posterior = Distribution(model, evidence, soft_evidence, memory_limit)
     if method == "exact":
-        plan = posterior.plan(lambda plan: plan.memory(keep=True), "the methods gibbs and weighting approximate it")
-        elimination, cost = posterior.eliminate(plan, 1.0), _DRAW_COST * count * len(plan.order)
-        if not posterior.resolves(elimination.log_value):
-            raise imprecise()
-        rows = interruptibly(lambda: elimination.sample(count, seed), posterior.stop, cost)
-        return Samples(method, _within_limit(model, posterior.undo(rows)), model.variables)
+        return _sample_exactly(posterior, count, seed)
     sampler = Chains(posterior, seed)
     drawn = sampler.run(chains, -(-count // chains), burn_in, thin)
     r_hat, doubt = sampler.diagnose(drawn)
@@ -83,6 +79,25 @@ def sample(
         warnings.warn(f"Gibbs sampling: {doubt}", RuntimeWarning, stacklevel=2)
     rows = _within_limit(model, posterior.undo(np.concatenate(list(drawn))[:count]))
     return Samples(method, rows, model.variables, r_hat=r_hat, doubt=doubt)
+
+
+def _sample_exactly(posterior: Distribution, count: int, seed: int) -> Samples:
+    plan = posterior.plan(lambda plan: plan.memory(keep=True), "the methods gibbs and weighting approximate it")
+    elimination, cost = posterior.eliminate(plan, 1.0), _DRAW_COST * count * len(plan.order)
+    if not posterior.resolves(elimination.log_value):
+        raise imprecise()
+    rows = interruptibly(lambda: elimination.sample(count, seed), posterior.stop, cost)
+    return Samples("exact", _within_limit(posterior.graph, posterior.undo(rows)), posterior.graph.variables)
+
+
+def _sample_rounded(network: BayesianNetwork, count: int, seed: int, memory_limit: float | str | None) -> Samples:
+    """Sums take rows as they are given, so samples do too, if that is possible."""
+    try:
+        return _sample_exactly(Distribution(network, None, None, memory_limit), count, seed)
+    except LimitError:
+        message = "the network is too wide to sample exactly, so its rows were rescaled to sum to one"
+        warnings.warn(message, RuntimeWarning, stacklevel=3)
+        return _sample_forward(network, count, None, None, "forward", seed)
 
 
 def _within_limit(model: FactorGraph, rows: Ints) -> Ints:
@@ -111,7 +126,8 @@ def _sample_forward(
     method: str,
     seed: int,
 ) -> Samples:
-    whole, stop, observed = network.compact, Stop(), network.variables.observed(evidence)
+    whole, stop = network.compact, Stop()
+    observed, likelihoods = separate(network.variables, evidence, soft_evidence)
     decomposition = Decomposition(whole, MemoryLimit(), summed=True)
     turns = np.argsort(network.ancestral_order())[whole.scope_vars[whole.scope_start[1:] - 1]]
     flat, order = decomposition.model, np.argsort(turns[decomposition.origin], kind="stable")
@@ -119,7 +135,7 @@ def _sample_forward(
     fixed[list(observed)] = list(observed.values())
     kernel, cost = Forward(flat, stop, seed), _DRAW_COST * count * flat.variable_count
     states, log_weights = interruptibly(lambda: kernel.draw(order, fixed, count), stop, cost)
-    for variable, logs in log_likelihoods(network.variables, soft_evidence).items():
+    for variable, logs in likelihoods.items():
         log_weights += logs[states[:, variable]]
     if log_weights.max() == -math.inf:
         raise LimitError(f"none of {count:,} samples fits the evidence; draw more, or use the method exact or gibbs")

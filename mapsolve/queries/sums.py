@@ -13,8 +13,8 @@ from mapsolve.model.factor import Factor, name_list, require_axes
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.marginals import Marginals
 from mapsolve.model.variables import Assignment
-from mapsolve.presolve.restriction import fixing
 from mapsolve.queries.distribution import SUM_PRECISION, Distribution, imprecise, limit_binds
+from mapsolve.queries.evidence import allowed_states, as_evidence, only_exclude
 from mapsolve.queries.factor_marginals import FactorMarginals
 from mapsolve.queries.options import ModelSource, as_model
 from mapsolve.queries.posterior import SoftEvidence, impossible
@@ -63,20 +63,20 @@ def probability(
     log: bool = False,
     memory_limit: float | str | None = None,
 ) -> float:
-    """P(event | evidence), or its natural log. The event gives the states of some or all variables."""
+    """P(event | evidence), or its natural log. The event gives states, or sets of them, to some or all variables."""
     model = as_model(model)
     check_flag("log", log)
     if not hasattr(event, "items"):
         raise wrong("event", "a mapping from variables to states", event)
-    wanted = model.variables.observed(event)
+    wanted = allowed_states(model.variables, event)
     given = Distribution(model, evidence, soft_evidence, memory_limit, needed=())
     if (total := _log_sum(given)) + given.offset == -math.inf:
         raise impossible(evidence, soft_evidence)
-    if any(given.observed.get(variable, state) != state for variable, state in wanted.items()):
+    allowed = allowed_states(model.variables, evidence)
+    allowed |= {variable: states & allowed.get(variable, states) for variable, states in wanted.items()}
+    if not all(allowed.values()):
         return -math.inf if log else 0.0
-    both = Distribution(
-        model, {**({} if evidence is None else evidence), **event}, soft_evidence, memory_limit, needed=()
-    )
+    both = Distribution(model, as_evidence(model.variables, allowed), soft_evidence, memory_limit, needed=())
     part = _log_sum(both)
     terms = given.magnitude(total) + both.magnitude(part) + abs(given.offset) + abs(both.offset)
     if part + both.offset == -math.inf or SUM_PRECISION.closes(0.0, terms + abs(given.restore(total))):
@@ -86,13 +86,16 @@ def probability(
     return min(0.0, log_ratio) if log else math.exp(min(0.0, log_ratio))
 
 
-def _log_share(posterior: Distribution, event: dict[int, int]) -> float:
+def _log_share(posterior: Distribution, event: dict[int, set[int]]) -> float:
     """Both sums on one model, so that the large costs that both pay cancel exactly."""
     if not posterior.resolves(total := _log_sum(posterior)):
         raise imprecise()
-    held = np.flatnonzero(np.isin(posterior.free, list(event)))
-    live = fixing(posterior.model, held, np.array([event[variable] for variable in posterior.free[held]], np.int64))
-    return float(posterior.difference(_log_sum(posterior, np.where(live, 0.0, -np.inf)), total))
+    starts = posterior.model.state_start
+    bias = np.zeros(starts[-1])
+    for held in np.flatnonzero(np.isin(posterior.free, list(event))).tolist():
+        bias[starts[held] : starts[held + 1]] = -math.inf
+        bias[starts[held] + np.array(list(event[posterior.free[held]]))] = 0
+    return float(posterior.difference(_log_sum(posterior, bias), total))
 
 
 def marginals(
@@ -185,7 +188,7 @@ def max_marginals(
 
 def _as_solutions(model: FactorGraph, scores: Floats, posterior: Distribution) -> Floats:
     """Scores rounded to a cost file's steps, and -inf beyond its limit."""
-    if posterior.likelihoods:  # The limit is on the total without them, which a score does not tell.
+    if not only_exclude(posterior.likelihoods):  # The limit is on the total without them, which a score does not tell.
         if (scores[scores <= posterior.excluded] > -math.inf).any():
             raise limit_binds()
         return scores

@@ -10,6 +10,7 @@ from mapsolve.formats.certificates import plain_copy, read_certificate
 from mapsolve.formats.files import PathLike
 from mapsolve.model.certificate import Certificate
 from mapsolve.model.variables import Assignment
+from mapsolve.queries.evidence import absorbed
 from mapsolve.queries.options import ModelSource, as_model, memory_of
 from mapsolve.support.errors import InputError
 
@@ -22,8 +23,7 @@ def verify(
     memory_limit: float | str | None = None,
 ) -> Verdict:
     """The value and the bound that a certificate, or a file with one, establishes for this model and evidence."""
-    model = as_model(model)
-    observed, memory = model.variables.observed(evidence), memory_of(memory_limit)
+    (model, observed), memory = absorbed(as_model(model), evidence), memory_of(memory_limit)
     if isinstance(certificate, str | os.PathLike):
         return check(model, observed, read_certificate(certificate), memory)
     if not isinstance(certificate, Certificate):

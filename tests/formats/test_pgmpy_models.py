@@ -58,3 +58,10 @@ def test_a_missing_extra_names_the_install_command(network, monkeypatch):
     monkeypatch.setitem(sys.modules, "pgmpy.models", None)
     with pytest.raises(mapsolve.MapsolveError, match=r'pip install "\.\[pgmpy\]"'):
         mapsolve.to_pgmpy(network)
+
+
+def test_a_long_clause_is_refused_with_its_place():
+    model = mapsolve.FactorGraph()
+    model.add_clause(dict.fromkeys(model.add_variables(60, 2).tolist(), 1))
+    with pytest.raises(mapsolve.LimitError, match=r"whole tables only.*factor 0, on 60 variables"):
+        mapsolve.to_pgmpy(model)

@@ -1,3 +1,4 @@
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -57,3 +58,18 @@ def test_refusals():
         JunctionTree(model, memory_limit="10K")
     with pytest.raises(InputError, match="leaves out variable 1"):
         JunctionTree(model, [0])
+
+
+@pytest.mark.parametrize("order", [None, range(200), range(199, -1, -1)])
+def test_a_long_clause_shows_no_helper(order):
+    model = mapsolve.FactorGraph()
+    model.add_factors(model.add_variables(200, 2)[:, None], [0.999, 0.001])
+    model.add_clause(dict.fromkeys(range(200), 1))
+    tree = pickle.loads(pickle.dumps(JunctionTree(model, order)))
+    assert tree.log_partition() == pytest.approx(np.log(1 - 0.999**200))
+    np.testing.assert_allclose([own[1] for own in tree.marginals().arrays], [0.001 / (1 - 0.999**200)] * 200)
+    assert tree.solve(dict.fromkeys(range(199), 0)).states.tolist() == [0] * 199 + [1]
+    assert sorted(name for clique in tree.cliques for name in clique.residual) == list(range(200))
+    for clique in tree.cliques:
+        assert set(clique.separator) <= set(() if clique.parent is None else tree.cliques[clique.parent].variables)
+    assert tree.width <= 3

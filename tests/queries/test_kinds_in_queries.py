@@ -56,6 +56,7 @@ def test_methods(kind):
             case.assert_solved(mapsolve.solve(case.model, case.evidence, method=method))
         relaxed = mapsolve.solve(case.model, case.evidence, method="lp")
         assert relaxed.log_value - 1e-9 <= joint.max() <= relaxed.upper_bound + 1e-9
+        case.assert_solved(mapsolve.JunctionTree(case.model, [3, 1, 5, 0, 2, 4]).solve(case.evidence))
         case.assert_solved(mapsolve.solve_many(case.model, [case.evidence])[0])
         case.assert_solved(certified := mapsolve.solve(case.model, case.evidence, certificate=True))
         verdict = mapsolve.verify(case.model, certified.certificate, case.evidence)

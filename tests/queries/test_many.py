@@ -55,10 +55,10 @@ def test_bad_rows(rows, message):
 def test_an_interruption_keeps_the_finished_rows(monkeypatch):
     solve = junction.Compiled.solve
 
-    def interrupted(self, observed):
+    def interrupted(self, observed, sets):
         if observed:
             raise KeyboardInterrupt
-        return solve(self, observed)
+        return solve(self, observed, sets)
 
     monkeypatch.setattr(junction.Compiled, "solve", interrupted)
     results = mapsolve.solve_many(chain_model(2, np.ones((2, 2))), [{}, {0: 1}, {}])

@@ -102,3 +102,22 @@ def test_refusals():
         sample(network, 10**13)
     with pytest.raises(LimitError, match="none of 5 samples"):
         sample(network, 5, soft_evidence={0: [0] * network.variables.size(0)}, method="weighting")
+
+
+def test_rounded_rows_are_sampled_as_sums_take_them():
+    network = mapsolve.BayesianNetwork()
+    network.add_cpt(network.add_variable("root", 2), [], [0.5, 0.5])
+    for child in range(40):
+        network.add_cpt(network.add_variable(f"child {child}", 2), ["root"], [[0.495, 0.495], [0.505, 0.505]])
+    exact = mapsolve.marginals(network)["root"][1]
+    assert exact > 0.65
+    assert mapsolve.sample(network, 10_000).marginals()["root"][1] == pytest.approx(exact, abs=0.02)
+
+
+def test_a_wide_network_with_rounded_rows_is_rescaled_with_a_warning():
+    network = mapsolve.BayesianNetwork()
+    network.add_factors(network.add_variables(24, 2)[:, None], [0.495, 0.495])
+    for pair in np.transpose(np.triu_indices(24, 1)).tolist():
+        network.add_cpt(network.add_variable(tuple(pair), 2), pair, np.full((2, 2, 2), 0.5))
+    with pytest.warns(RuntimeWarning, match="rescaled"):
+        assert mapsolve.sample(network, 5, memory_limit="1M").method == "forward"
