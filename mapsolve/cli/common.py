@@ -73,6 +73,12 @@ workers_option = click.option(
 scheduler_option = click.option(
     "--scheduler", metavar="ADDRESS", callback=_without_dask_tracebacks, help="Run on this Dask cluster."
 )
+soft_option = click.option(
+    "--soft", multiple=True, metavar="NAME=L1,L2...", help="Soft evidence: one likelihood per state of a variable."
+)
+variable_option = click.option(
+    "--variable", "names", multiple=True, metavar="NAME", help="Ask about this one; repeatable."
+)
 seed_option = click.option("--seed", type=click.IntRange(0), default=0, metavar="N", help="Seed of random choices.")
 
 

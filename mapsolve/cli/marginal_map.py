@@ -5,7 +5,7 @@ from __future__ import annotations
 import click
 
 from mapsolve.cli import common
-from mapsolve.cli.posterior import soft_evidence, soft_option, variable_option, variables_named
+from mapsolve.cli.named import soft_evidence, variables_named
 from mapsolve.formats.files import beside
 from mapsolve.formats.output import check_output
 from mapsolve.formats.query import read_query
@@ -24,8 +24,8 @@ Examples:
 @click.command("marginal-map", epilog=_EXAMPLES)
 @common.takes_model
 @click.option("--query", type=common.FILE, metavar="FILE", help="A query file. Default: MODEL.query, if it exists.")
-@variable_option
-@soft_option
+@common.variable_option
+@common.soft_option
 @common.time_limit_option
 @common.memory_limit_option
 @common.output_option

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from mapsolve.cli import common
-from mapsolve.cli.posterior import soft_evidence, soft_option, variable_option, variables_named
+from mapsolve.cli.named import soft_evidence, variables_named
 from mapsolve.formats.results import write_marginals
 from mapsolve.model.marginals import Marginals
 from mapsolve.model.result import finite_or_none
@@ -26,8 +26,8 @@ Examples:
 
 @click.command("marginals", epilog=_EXAMPLES)
 @common.takes_model
-@soft_option
-@variable_option
+@common.soft_option
+@common.variable_option
 @click.option("--joint", is_flag=True, help="One table over the variables asked about.")
 @click.option("--max", "maximize", is_flag=True, help="Max-marginals: the best log value with each state.")
 @click.option(

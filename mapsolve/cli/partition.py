@@ -7,7 +7,7 @@ import math
 import click
 
 from mapsolve.cli import common
-from mapsolve.cli.posterior import soft_evidence, soft_option
+from mapsolve.cli.named import soft_evidence
 from mapsolve.formats.results import write_partition
 from mapsolve.formats.spelling import Speller
 from mapsolve.model.result import finite_or_none
@@ -25,7 +25,7 @@ Examples:
 
 @click.command("partition", epilog=_EXAMPLES)
 @common.takes_model
-@soft_option
+@common.soft_option
 @click.option("--method", type=click.Choice(["exact", "wmb"]), default="exact", help="wmb gives bounds on wide models.")
 @click.option("--work", type=click.FloatRange(1), help="Table entries per pass of wmb. Default: 1e7.")
 @click.option("--event", multiple=True, metavar="NAME=STATE", help="Also give the posterior probability of these.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 import threading
 import time
@@ -10,6 +11,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from mapsolve.model.result import Progress
+from mapsolve.support.display import figure
 
 _QUIET_SECONDS = 0.3  # A job that ends sooner shows nothing, and does not pay for importing rich.
 
@@ -37,14 +39,23 @@ def _live(render: Callable[[], Any]) -> Iterator[None]:
         thread.join()
 
 
+def describe(progress: Progress, objective_sign: int | None) -> str:
+    """A cost file's figures are in its own terms."""
+    value, bound = (figure((objective_sign or 1) * each + 0.0) for each in (progress.log_value, progress.upper_bound))
+    label, gap = "objective" if objective_sign else "value", f"  gap {progress.gap:.{10 if objective_sign else 3}g}"
+    if progress.log_value == -math.inf:
+        value, gap = "none yet", ""
+    return f"{label} [bold]{value}[/]  bound {bound}{gap}"
+
+
 @contextmanager
-def solve_progress() -> Iterator[Callable[[Progress], None] | None]:
+def solve_progress(objective_sign: int | None) -> Iterator[Callable[[Progress], None] | None]:
     """An `on_progress` for `solve` that shows the value, the bound and the gap."""
     latest: list[Progress] = []
     started = time.monotonic()
 
     def render() -> str:
-        figures = [f"value [bold]{p.log_value:.8g}[/]  bound {p.upper_bound:.8g}  gap {p.gap:.3g}" for p in latest[-1:]]
+        figures = [describe(progress, objective_sign) for progress in latest[-1:]]
         return "  ".join([f"{time.monotonic() - started:.1f} s", *figures])
 
     def update(progress: Progress) -> None:

@@ -11,7 +11,7 @@ import click
 import numpy as np
 
 from mapsolve.cli import common
-from mapsolve.cli.posterior import soft_evidence, soft_option
+from mapsolve.cli.named import soft_evidence
 from mapsolve.formats.output import create_text
 from mapsolve.formats.spreadsheet import to_cell
 from mapsolve.model.result import finite_or_none
@@ -28,7 +28,7 @@ Examples:
 
 @click.command("sample", epilog=_EXAMPLES)
 @common.takes_model
-@soft_option
+@common.soft_option
 @click.option("--count", type=click.IntRange(1), default=10, metavar="N", show_default=True, help="Samples to draw.")
 @click.option("--method", type=click.Choice(METHODS), default="auto", help="Default: auto, which is always exact.")
 @click.option("--chains", type=click.IntRange(1), metavar="N", help="For gibbs. Default: 4.")

@@ -7,30 +7,33 @@ from collections.abc import Iterator
 from typing import Any
 
 from mapsolve.cli import common
+from mapsolve.cli.named import variables_named
 from mapsolve.formats.results import write_map
 from mapsolve.model.result import Result
 from mapsolve.queries.top import Ranking, top
 from mapsolve.support.display import text_table
 from mapsolve.support.errors import InputError
 
-_SHARED_OPTIONS = ("threads", "memory_limit", "seed")
+_SHARED_OPTIONS = ("threads", "memory_limit", "seed", "soft_evidence")
 
 
 def list_top(
     job: common.Job,
-    count: int | None,
-    distance: int | None,
     output: str | None,
     time_limit: float | None,
     options: dict[str, Any],
+    count: int | None,
+    distance: int | None,
+    names: list[str],
 ) -> int:
     """Print the ranking, and write its first assignment to `output`. `options` are the other ones of `solve`."""
     if count is None:
-        raise InputError("--distance needs --top")
+        raise InputError(f"{'--distance' if distance else '--variable'} needs --top")
     for name, value in options.items():
         if name not in _SHARED_OPTIONS and value not in (None, "auto"):
             raise InputError(f"--top does not go with --{name.replace('_', '-')}")
-    shared = {name: options[name] for name in _SHARED_OPTIONS}
+    shared: dict[str, Any] = {name: options.get(name) for name in _SHARED_OPTIONS}
+    shared["variables"] = variables_named(job, names, "--variable") or None
     ranking = top(
         job.model, count, job.evidence, distance=distance or 1, time_limit=common.time_left(time_limit), **shared
     )

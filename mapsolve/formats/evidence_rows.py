@@ -91,7 +91,7 @@ class _Columns:
         self.unknown = {column: text for column, text in others.items() if text and column not in self.ignored}
 
     def observations(self, row: Sequence[Any]) -> Evidence:
-        observed = {}
+        observed: Evidence = {}
         for column, cell in enumerate(row):
             if cell is None or column in self.ignored:
                 continue

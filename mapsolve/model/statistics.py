@@ -106,10 +106,11 @@ class Statistics:
         if not (self.value_by or self.bound_by):
             return None
         recently = (1 - _RECENT) * self.seconds
-        return "; ".join(
+        value, bound = (
             f"the {name} was still improving" if at > recently else f"the {name} had stood since {at:.2f} s"
             for name, at in (("value", self.value_at), ("bound", self.bound_at))
         )
+        return f"{value if self.value_by else 'there was no assignment yet'}; {bound}"
 
     def to_dict(self) -> dict[str, Any]:
         figures = {name: figure for name, figure in vars(self).items() if not name.startswith("_")}

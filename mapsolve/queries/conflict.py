@@ -10,7 +10,7 @@ from typing import Any
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.result import Result, Status
 from mapsolve.model.variables import Assignment
-from mapsolve.queries.evidence import SoftEvidence, allowed_states, as_evidence
+from mapsolve.queries.evidence import SoftEvidence, hard_evidence
 from mapsolve.queries.options import ModelSource, as_model, make_limits
 from mapsolve.queries.solve import solve
 from mapsolve.runtime.problem import Limits
@@ -42,18 +42,13 @@ def conflict(
     that is known to be impossible. Soft evidence with zeros appears as the states that it leaves.
     """
     limits, model = make_limits(time_limit, threads, memory_limit), as_model(model)
-    hard = hard_evidence(model, evidence, soft_evidence)
+    hard = hard_evidence(model.variables, evidence, soft_evidence)
     result = _first_solution(model, hard, limits)
     if result.stopped_by == "interrupt":
         raise KeyboardInterrupt
     if result.status == Status.UNKNOWN:
         raise LimitError(f"whether the evidence is possible is still open (stopped by {result.stopped_by})")
     return narrowed(model, hard, limits) if result.states is None else None
-
-
-def hard_evidence(model: FactorGraph, evidence: Assignment | None, soft_evidence: SoftEvidence | None) -> Assignment:
-    """All that can make evidence impossible."""
-    return as_evidence(model.variables, allowed_states(model.variables, evidence, soft_evidence))
 
 
 def narrowed(model: FactorGraph, impossible: Assignment, limits: Limits) -> Conflict:

@@ -83,6 +83,11 @@ def as_evidence(variables: Variables, allowed: Mapping[int, set[int]]) -> dict[H
     return evidence
 
 
+def hard_evidence(variables: Variables, evidence: Assignment | None, soft_evidence: SoftEvidence | None) -> Assignment:
+    """All that can make evidence impossible."""
+    return as_evidence(variables, allowed_states(variables, evidence, soft_evidence))
+
+
 def with_likelihoods(flat: FlatModel, logs: Mapping[int, Floats]) -> FlatModel:
     """They go in the order of the variables, so that a certificate fits however its evidence is listed."""
     if not logs:

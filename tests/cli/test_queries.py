@@ -5,10 +5,11 @@ from pathlib import Path
 
 import pytest
 from lectures import BURGLARY
-from oracle import grid_case
+from oracle import grid_case, hard_model
 
 import mapsolve
 from mapsolve.cli.main import _status
+from mapsolve.cli.progress import describe
 from mapsolve.support.interrupts import Interrupts
 
 INSTANCES = Path(__file__).resolve().parents[2] / "instances"
@@ -142,3 +143,41 @@ def test_solve_explains_its_answer_and_names_a_conflict(run):
     answer = run(f"{line} --json", 1)
     assert (answer["conflict"], answer["conflict_is_minimal"]) == ({"0": "1", "1": "1"}, True)
     assert "does not go with --top" in run("solve c.wcnf --explain --top 2", 2)
+
+
+def test_verbose(run):
+    statistics = run("solve b.uai --verbose --json")["statistics"]
+    assert statistics["value_by"] in statistics["engines"]
+    assert f"the value came from {statistics['value_by']}" in run("solve b.uai --verbose")
+    assert "statistics" not in run("solve b.uai --json")
+
+
+def test_a_solve_starts_from_its_own_output(run):
+    mapsolve.write(hard_model(), "h.uai")
+    first = run("solve h.uai --time-limit 0 --json --output h.MAP")
+    best = mapsolve.solve(hard_model(), time_limit=0.2, threads=1).to_dict()
+    Path("h.json").write_text(json.dumps(best))
+    assert run("solve h.uai --gap 1e9 --json --start h.MAP")["states"] == first["states"]
+    assert run("solve h.uai --gap 1e9 --json --start h.json --output h.MAP")["states"] == best["states"]
+    assert run("solve h.uai --gap 1e9 --json --start h.MAP")["states"] == best["states"]
+    assert "does not go with --top" in run("solve h.uai --start h.MAP --top 2", 2)
+    assert "h.MAP: the assignment has 100 states, but the model has 5" in run("solve b.uai --start h.MAP", 2)
+
+
+def test_solve_with_soft_evidence(run):
+    plain, weighed = run("solve b.uai --json"), run("solve b.uai --json --soft 0=1,4")
+    assert (plain["states"][0], weighed["states"][0]) == (0, 1)
+    assert weighed["log_value"] == pytest.approx(mapsolve.read("b.uai").log_value(weighed["states"]) + math.log(4))
+    assert run("solve b.uai --json --soft 0=1,4 --top 2")["solutions"][0]["states"] == weighed["states"]
+    assert run("solve b.cfn --json --soft john=1,0 --given john=yes --given mary=no", 1)["conflict"] == {"john": "{}"}
+
+
+def test_top_on_some_variables(run):
+    solutions = run("solve b.cfn --json --top 3 --variable burglary")["solutions"]
+    assert [solution["states"][0] for solution in solutions] == [0, 1]
+    assert "--variable needs --top" in run("solve b.cfn --variable burglary", 2)
+
+
+def test_progress_is_in_a_cost_files_own_terms():
+    assert describe(mapsolve.Progress(1, -12345678901, 0.0), -1).startswith("objective [bold]12345678901[/]  bound 0 ")
+    assert describe(mapsolve.Progress(1, -math.inf, -2.5), None) == "value [bold]none yet[/]  bound -2.5"

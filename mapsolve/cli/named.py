@@ -1,21 +1,12 @@
-"""Options that the commands about probabilities share."""
+"""Reading `--variable` and `--soft`."""
 
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
 
-import click
-
 from mapsolve.cli import common
 from mapsolve.formats.spelling import Speller
 from mapsolve.support.errors import InputError
-
-soft_option = click.option(
-    "--soft", multiple=True, metavar="NAME=L1,L2...", help="Soft evidence: one likelihood per state of a variable."
-)
-variable_option = click.option(
-    "--variable", "names", multiple=True, metavar="NAME", help="Ask about this one; repeatable."
-)
 
 
 def variables_named(job: common.Job, texts: Iterable[str], option: str) -> list[Hashable]:
