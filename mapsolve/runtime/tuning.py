@@ -57,6 +57,7 @@ class Tuning(NamedTuple):
 
     # Heuristics.
     heuristic_share: Share = (1, 0.1)
+    leader_favour: float = 5  # The factor on the least share of the one that found the best assignment.
     subproblem_share: Share = (1.5, 0.1)  # They go on improving long after single moves have stalled.
     subproblem_delay: float = 10  # In presolves. They need a dual of their own, and a fair assignment to start from.
 

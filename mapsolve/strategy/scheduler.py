@@ -21,6 +21,7 @@ class Task:
         self.engine, self.steps, self.problem, self.share, self.least_share = engine, steps, problem, share, least_share
         self.heuristic = self.running = self.ended = False
         self.clock = self.starts_at = 0.0
+        self._reached = math.nan
         self._fruitful_work, self._fruitless_work, self._closed = problem.tuning.trial_work, 0.0, 1.0
 
     def step(self, now: float) -> float:
@@ -41,7 +42,10 @@ class Task:
         if problem.value > value if self.heuristic else self._closed < problem.tuning.progress:
             self._fruitful_work, self._fruitless_work, self._closed = self._fruitful_work + self._fruitless_work, 0, 1
         fading = (self._fruitful_work / (self._fruitful_work + self._fruitless_work)) ** 2
-        self.clock += work / max(self.least_share, self.share * fading)
+        # Late gains are rare, and whoever made the last one is the likeliest to make the next.
+        self._reached = problem.value if problem.value > value else self._reached
+        favour = problem.tuning.leader_favour if self.heuristic and self._reached == problem.value else 1
+        self.clock += work / max(favour * self.least_share, self.share * fading)
         return work
 
 

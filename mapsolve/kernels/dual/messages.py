@@ -260,13 +260,16 @@ def maximise_columns(
 ) -> i64:
     """Returns the number of entries visited."""
     visited: i64 = 0
+    first, end = columns, cython.declare(i64, 0)  # Of the live columns, which search on ordered states keeps together.
     for column in range(columns):
         out[column] = -INFINITY
+        end = column + 1 if column_shift[column] > -INFINITY else end
+        first = min(first, column) if end else first
     for row in range(rows):
         shift, entries = row_shift[row], table + row * columns
         if shift > -INFINITY:
-            visited += columns
-            for column in range(columns):
+            visited += end - first
+            for column in range(first, end):
                 out[column] = max(out[column], entries[column] + shift)
     for column in range(columns):
         out[column] += column_shift[column]
