@@ -12,6 +12,7 @@ from mapsolve.presolve.recognition import with_implied_all_different, with_nogoo
 from mapsolve.presolve.restriction import Restriction, Unchanged
 from mapsolve.presolve.roof import network_bytes, roof_duality
 from mapsolve.presolve.simplify import SMALL_TABLE, Chain, simplify
+from mapsolve.presolve.symmetry import first_labels, has_interchangeable_states
 from mapsolve.runtime.parts import Split
 from mapsolve.runtime.problem import Limits, Pause, Problem, Reduced, Steps
 from mapsolve.runtime.tuning import Tuning
@@ -28,7 +29,9 @@ def with_small_weights_applied(problem: Problem) -> Problem:
 
 
 def with_structure(problem: Problem) -> Problem:
-    """The problem with the kinds that its tables turn out to have."""
+    """The problem with the kinds that its tables turn out to have, or without the relabellings of its states."""
+    if has_interchangeable_states(problem.model):
+        return Reduced(problem, Restriction(problem.model, first_labels(problem.model)))
     model = without_low_rows(with_nogoods(problem.model, SMALL_TABLE + 1, problem.tuning.worth_nogoods))
     return problem if model is problem.model else Reduced(problem, Unchanged(model))
 
