@@ -15,9 +15,9 @@ from cython.cimports.mapsolve.kernels.base import Stop
 from cython.cimports.mapsolve.kernels.search.dives import Dives
 
 # Ascent goes on while it would close a node's gap within this many passes at its last pace.
-PATIENCE = cython.declare(cython.double, 4)
+PATIENCE = cython.declare(cython.double, 3)
 # The share of a pair's cost that the side about to be solved takes. All of it stalls sooner.
-PULL = cython.declare(cython.double, 0.9)
+PULL = cython.declare(cython.double, 0.85)
 
 
 @final
@@ -159,7 +159,9 @@ class AssignmentSearch(Dives):
             share = self.cap if cells[cell] >= margin else cells[cell] / less
             for entry in range(less * less):
                 matrix[entry] = min(self.cap, matrix[entry] + share)
-        for cell in range(size * size):
+        backwards = self.below(2)  # One fixed order stalls sooner.
+        for turn in range(size * size):
+            cell = size * size - 1 - turn if backwards else turn
             if cells[cell] < margin:
                 self.pull(cell // size, cell % size)
                 cells[cell] = self.solver.reduce(self.matrix(size, 0, cell), less)
