@@ -25,6 +25,7 @@ from mapsolve.engines.flow import solve_by_flow
 from mapsolve.engines.local_search import LocalSearch
 from mapsolve.engines.logic.cores import CoreSearch
 from mapsolve.engines.neighbourhoods import search_neighbourhoods
+from mapsolve.engines.one_hot import OneHotSearch
 from mapsolve.engines.search import search
 from mapsolve.engines.semidefinite import semidefinite_search
 from mapsolve.engines.subproblems import search_subproblems
@@ -32,6 +33,7 @@ from mapsolve.engines.tree import Tree
 from mapsolve.jobs.pools import Failure, open_pool
 from mapsolve.presolve.roof import fits_network, is_binary_pairwise
 from mapsolve.relaxation.cut_program import CutProgram
+from mapsolve.relaxation.one_hot import one_hot_form
 from mapsolve.relaxation.spins import spin_form
 from mapsolve.runtime.problem import Limits
 from mapsolve.runtime.tracker import Tracker
@@ -179,6 +181,18 @@ def semidefinite(problem):
     return semidefinite_search(Tree(problem, problem.bound), spin_form(problem.model), 0)
 
 
+def one_hot(problem):
+    return OneHotSearch(problem, one_hot_form(problem.model, problem.cutoff)).steps(0)
+
+
+def is_small_pairwise(model):
+    return (
+        model.is_plain
+        and (model.counts.least_arity, model.counts.largest_arity) in {(1, 2), (2, 2)}
+        and model.state_start[-1] <= 150
+    )
+
+
 def is_small_quadratic(model):
     return is_binary_pairwise(model) and model.variable_count <= 60
 
@@ -203,6 +217,7 @@ ENGINES = {
     "assignment": (specialist(add_assignment_engines, shrinking.with_implied_factors), 30, always),
     "subproblems": (lambda problem: search_subproblems(problem, 0), 6, always),
     "cores": (lambda problem: CoreSearch(problem).run(), 30, always),
+    "one-hot": (one_hot, 8, is_small_pairwise),
     "semidefinite": (semidefinite, 12, is_small_quadratic),
 }
 

@@ -5,8 +5,6 @@ With many couplings per spin the linear relaxations are hopeless: they let every
 
 from __future__ import annotations
 
-import threading
-from collections import OrderedDict
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -14,8 +12,8 @@ import numpy as np
 
 from mapsolve.engines.spin_nodes import children, settle_leaf
 from mapsolve.engines.tree import Node, Tree
+from mapsolve.engines.warm_starts import WarmStarts
 from mapsolve.kernels.semidefinite.cholesky import Cholesky
-from mapsolve.model.limits import MemoryLimit
 from mapsolve.model.precision import ALLOWANCE
 from mapsolve.relaxation.semidefinite import (
     CUTTING,
@@ -50,7 +48,6 @@ _LEAST_VIOLATION = 0.03
 _BOUND_EVERY = 4  # Levels between two bounds on open nodes, which cost more than the test for pruning does.
 _BOUND_PRECISION = 0.1  # In gaps.
 _NODE_WORK = 100_000  # What the interpreter takes.
-_MOST_START_BYTES = 48 << 20  # Some thousand open nodes. Any others start afresh.
 _BYTES_PER_ENTRY = 48  # Of the matrix, in one thread: its copies in both precisions, inner products and a factor.
 
 
@@ -93,7 +90,8 @@ class SemidefiniteSearch:
         # A pull is a sum of one row's entries, and a node's constant is a sum of pulls.
         magnitude = form.magnitude + len(self._matrix) / 8 * self._scale * float(np.abs(self._matrix).sum())
         self._constant = form.constant + ALLOWANCE * magnitude
-        self._starts, self._node_count = _Starts(self.problem.limits.memory), 0
+        self._starts = WarmStarts[tuple[int, Point]](self.problem.limits.memory)  # With the spin that was decided.
+        self._node_count = 0
 
     def steps(self, seed: int) -> Steps:
         """One thread's share of the tree."""
@@ -106,8 +104,9 @@ class SemidefiniteSearch:
         if len(decisions) == len(self._matrix) - 1:
             return settle_leaf(self.tree, decisions), _NODE_WORK
         node = _Subproblem(self.problem, self._matrix, self._scale, self._constant, decisions)
-        start = self._starts.take(decisions)
-        if start is None:
+        if kept := self._starts.take(decisions):
+            start = kept[1].merged(kept[0], int(decisions[-1]) & 1)
+        else:
             start, bound = self._start_afresh(node, bound, tools)
         self._node_count += 1
         if self._with_triangles is None and self._node_count > _MOST_PLAIN_NODES:
@@ -131,7 +130,7 @@ class SemidefiniteSearch:
         leanings = np.zeros(len(self._matrix))
         leanings[node.free] = program.vectors @ program.vectors[-1]
         nodes = children(bound, decisions, int(node.free[spin]), leanings)
-        self._starts.keep(nodes, spin, program.point)
+        self._starts.keep(nodes, (spin, program.point), sum(array.nbytes for array in program.point))
         return nodes, node.work
 
     def _start_afresh(self, node: _Subproblem, bound: float, tools: _Tools) -> tuple[Point, float]:
@@ -195,27 +194,6 @@ class _Subproblem:
     def bound(self, program: SemidefiniteProgram, known: float) -> float:
         gap = program.estimate - max(0.0, self.relative(self.problem.cutoff))  # Random spins score 0 on average.
         return min(known, self.constant + self.scale * program.bound(_BOUND_PRECISION * abs(gap), self.relative(known)))
-
-
-class _Starts:
-    """For each open node, its parent's last point and the spin that it decides. The oldest go when memory is short."""
-
-    def __init__(self, memory: MemoryLimit) -> None:
-        self._most_bytes = _MOST_START_BYTES if memory.allows(_MOST_START_BYTES) else memory.bytes / 4
-        self._kept: OrderedDict[bytes, tuple[int, Point]] = OrderedDict()
-        self._lock = threading.Lock()
-
-    def keep(self, nodes: list[Node], spin: int, point: Point) -> None:
-        most = self._most_bytes / sum(array.nbytes for array in point)
-        with self._lock:
-            self._kept.update((decisions.tobytes(), (spin, point)) for _, decisions in nodes)
-            while len(self._kept) > most:
-                self._kept.popitem(last=False)
-
-    def take(self, decisions: Ints) -> Point | None:
-        with self._lock:
-            kept = self._kept.pop(decisions.tobytes(), None)
-        return kept and kept[1].merged(kept[0], int(decisions[-1]) & 1)
 
 
 def _mix(program: SemidefiniteProgram, target: float) -> bool:

@@ -102,12 +102,12 @@ def mildest_penalty(model: FlatModel, enough: float) -> float:
 
 
 def may_have_safe_states(model: FlatModel) -> bool:
-    """False if the first few factors show that each state of some variable can make a joint factor lose."""
+    """False if the first few factors show that each possible state of some variable can make a joint factor lose."""
     from mapsolve.relaxation.nogoods import as_nogoods
 
     sample = model.select(np.flatnonzero(model.arities > 1)[:_SAMPLED_FACTORS])
-    nogoods = as_nogoods(sample, most_items=_SAMPLED_ITEMS).nogoods
-    safe = _safe(model, model.state_start[nogoods.variables] + nogoods.first)
+    _, unary, nogoods, _ = as_nogoods(sample, most_items=_SAMPLED_ITEMS)
+    safe = _safe(model, model.state_start[nogoods.variables] + nogoods.first) & (unary < np.inf)
     return bool(np.logical_or.reduceat(safe, model.state_start[:-1]).all())
 
 

@@ -19,6 +19,8 @@ _MOST_PACKED, _BYTES_PER_PACKED = 6e6, 100  # States in clashes, at the most tha
 _MOST_SEARCHED, _BYTES_PER_PAIR = 4000, 4  # Items, for a matrix of all pairs.
 # Shares of all pairs of items. With fewer rivals colours bound nothing, and with more a search ends before an LP does.
 _LEAST_RIVALS, _MOST_RIVALS = 0.005, 0.3
+# Binary models with this share of all pairs in a factor start at once. Of the rest, most end within the delay.
+_DENSE, _SPARSE_DELAY = 0.04, 1e8
 _PARTS_PER_THREAD = 4  # So that threads end together.
 
 # The search runs alone for up to a tenth of a second, which often spares loading the other engines.
@@ -32,6 +34,8 @@ def pack_when_possible(scheduler: Scheduler, problem: Problem) -> Steps:
     """At once if each variable has a state that clashes with nothing. Otherwise once the best assignment shows that
     no factor of several variables can afford a penalty. Any model may be given."""
     model = problem.model
+    if model.counts.largest_size > 2 or model.arities @ (model.arities - 1) < _DENSE * model.variable_count**2:
+        yield Pause(_SPARSE_DELAY)
     size = _packed_size(model)
     if size > _MOST_PACKED or not problem.limits.memory.allows(_BYTES_PER_PACKED * size):
         return
@@ -40,7 +44,6 @@ def pack_when_possible(scheduler: Scheduler, problem: Problem) -> Steps:
         yield _search(scheduler, problem, early)
         if early.clashes.all_forbid:
             return
-    yield Pause(3e6)
     penalty = mildest_penalty(model, model.ceiling - problem.bound)
     for wait in 1e6 * 1.5 ** np.arange(40):
         if model.ceiling - problem.bound >= penalty:
@@ -60,17 +63,19 @@ def _packed_size(model: FlatModel) -> float:
     return float(np.where(model.factor_kinds == TABLE, model.arities, 1) @ lengths)
 
 
-def _rival_share(packing: Packing) -> float:
-    """About the share of all pairs of items that exclude each other. A pair may be counted twice."""
+def _is_mostly_rivals(packing: Packing) -> bool:
+    """Whether enough pairs of items exclude each other, beside all pairs and beside the clashes that colours miss."""
     clashes = packing.clashes
-    sizes = np.append(clashes.sizes[(clashes.limits == 1) & (clashes.costs == np.inf)], packing.siblings.sizes)
-    return float(sizes @ (sizes - 1)) / max(1, len(packing.gains)) ** 2
+    exclusive = (clashes.limits == 1) & (clashes.costs == np.inf)
+    sizes = np.append(clashes.sizes[exclusive], packing.siblings.sizes)
+    pairs = int(sizes @ (sizes - 1)) / 2
+    return pairs > max(_LEAST_RIVALS * len(packing.gains) ** 2 / 2, float(np.count_nonzero(~exclusive)))
 
 
 def _search(scheduler: Scheduler, problem: Problem, packing: Packing) -> float:
     """The work of a trial of tabu search and search on bit sets, which then go on beside the other engines."""
     count, limits = len(packing.gains), problem.limits
-    if count > _MOST_SEARCHED or _rival_share(packing) < _LEAST_RIVALS or not limits.tuning.allows("bit sets"):
+    if count > _MOST_SEARCHED or not _is_mostly_rivals(packing) or not limits.tuning.allows("bit sets"):
         return 0
     part_count = 1 if scheduler.threads == 1 else _PARTS_PER_THREAD * scheduler.threads
     if not limits.memory.allows((_BYTES_PER_PAIR + part_count / 2) * count**2):

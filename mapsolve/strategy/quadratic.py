@@ -1,17 +1,31 @@
-"""Starting the engines for binary pairwise models."""
+"""Starting the engines for pairwise models that work on a quadratic form."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mapsolve.model.flat import FlatModel
 from mapsolve.presolve.restriction import Restriction
-from mapsolve.runtime.problem import Problem, Reduced, Steps
+from mapsolve.presolve.roof import is_binary_pairwise
+from mapsolve.runtime.problem import Pause, Problem, Reduced, Steps
 from mapsolve.strategy.scheduler import Scheduler
+
+if TYPE_CHECKING:
+    from mapsolve.engines.one_hot import OneHotSearch
 
 # Average degrees above which the semidefinite bound earns its time, and below which flows and cycle cuts do.
 _DENSE_DEGREE, _SPARSE_DEGREE = 6.5, 12
 _MOST_DENSE_SPINS = 1000  # One node then takes a tenth of a second.
 _PROVABLE_SPINS = 300  # Beyond, the search seldom ends, and keeps its share only while its bound falls.
 _SEARCH_SHARE = 12  # The other engines have 4 between them, and prove few of these models.
+_MOST_STATES = 1500  # A proof on one-hot vectors then takes half a second, and cannot be interrupted throughout.
+_LEAST_DELAY, _DELAY_PER_ENTRY = 1e8, 1000  # Work for the other engines first, about half that of the trial.
+_TRIAL_ROUNDS, _TRIAL_SHARE, _SPARE_SHARE = 18, 6, 0.2  # Its bound is seldom the best before the tenth round.
+# What the best assignment loses, over what a random one does. Where most tables can have their way, as in frequency
+# assignment, the bound on one-hot vectors is no better than the ceiling.
+_LEAST_FRUSTRATION = 0.35
 
 
 def _degree(model: FlatModel) -> float:
@@ -39,6 +53,49 @@ def without_mirror_images(problem: Problem) -> Problem:
 
 
 def add_quadratic_engines(scheduler: Scheduler, problem: Problem) -> None:
+    """Any model may be given."""
+    model = problem.model
+    if is_binary_pairwise(model):
+        _add_spin_engines(scheduler, problem)
+    elif model.counts.largest_arity == 2 and model.state_start[-1] <= _MOST_STATES and is_dense(model):
+        delay = _LEAST_DELAY + _DELAY_PER_ENTRY * float(model.state_start[-1]) ** 2
+        scheduler.add(_start_one_hot(scheduler, problem), problem, 100, 100, delay, engine="one-hot")
+
+
+def _start_one_hot(scheduler: Scheduler, problem: Problem) -> Steps:
+    from mapsolve.engines.one_hot import OneHotSearch, one_hot_bytes
+    from mapsolve.relaxation.one_hot import one_hot_form
+
+    for wait in _LEAST_DELAY * 1.5 ** np.arange(40):
+        if problem.cutoff > -np.inf:
+            break
+        yield Pause(wait)
+    count, limits = int(problem.model.state_start[-1]), problem.limits
+    threads = scheduler.threads if limits.memory.allows(one_hot_bytes(count, scheduler.threads)) else 1
+    fits = problem.model.table_entries.sum() <= count**2 and limits.memory.allows(one_hot_bytes(count, threads))
+    if not fits or problem.cutoff == -np.inf:
+        return
+    form, ceiling = one_hot_form(problem.model.written_out, problem.cutoff), problem.model.ceiling
+    if ceiling - form.cutoff > _LEAST_FRUSTRATION * (ceiling - form.constant):
+        search = OneHotSearch(problem, form)
+        for thread in range(threads):
+            _add_one_hot(scheduler, search, limits.seed + thread)
+
+
+def _add_one_hot(scheduler: Scheduler, search: OneHotSearch, seed: int) -> None:
+    """After a trial, it keeps its time only if its root has beaten the other engines' bound."""
+
+    def steps() -> Steps:
+        for work in search.steps(seed):
+            if not search.branched:
+                behind = _TRIAL_SHARE if search.root_rounds < _TRIAL_ROUNDS else _SPARE_SHARE
+                task.share = task.least_share = _SEARCH_SHARE if search.root_bound <= search.problem.bound else behind
+            yield work
+
+    task = scheduler.add(steps(), search.problem, _TRIAL_SHARE, _TRIAL_SHARE, engine="one-hot")
+
+
+def _add_spin_engines(scheduler: Scheduler, problem: Problem) -> None:
     model = problem.model
     trust = 0.05 if model.ranges.has_zeros else 1.0  # A penalty in place of a zero weakens both relaxations.
     problem = without_mirror_images(problem)
