@@ -32,6 +32,10 @@ class Nogoods(NamedTuple):
     def lengths(self) -> Ints:
         return np.diff(self.start)
 
+    def are_joint(self, soft: bool) -> Mask:
+        """Which have several items, and are forbidden or, if `soft`, have a cost."""
+        return (self.lengths > 1) & (self.costs > 0 if soft else self.costs == np.inf)
+
     def select(self, chosen: Mask) -> Nogoods:
         if chosen.all():
             return self
@@ -73,43 +77,48 @@ def as_nogoods(
     Whatever lies `margin` or more below its factor's best is forbidden. Without `soft`, smaller costs of several
     variables may be dropped. Without `ranges`, each item is one state. Tables are left out after about `most_items`.
     """
-    kinds, tops = model.factor_kinds, model.per_factor(model.ranges.greatest)
-    tables = np.flatnonzero((kinds == TABLE) & (model.arities > 0))
-    done, boxes = _table_nogoods(Boxes(model, ranges, stop), model, tables, margin, soft, int(most_items))
-    parts, taken = [boxes], model.arities == 0
-    taken[tables[:done]] = True
+    every = np.arange(model.factor_count)
+    nogoods, left_out = nogoods_of(model, every, margin, soft=soft, ranges=ranges, most_items=most_items, stop=stop)
+    lost, unary = without_least(model, unary_costs(model, nogoods))
+    constant = model.ceiling - lost - float(nogoods.costs[nogoods.lengths == 0].sum())
+    return NogoodModel(constant, unary, nogoods.select(nogoods.are_joint(soft)), left_out)
+
+
+def nogoods_of(
+    model: FlatModel, factors: Ints, margin: float, *, soft: bool, ranges: bool, most_items: float, stop: Stop | None
+) -> tuple[Nogoods, Ints]:
+    """Those of some factors, whatever their lengths, and the factors that are left out. See `as_nogoods`."""
+    kinds, taken = model.factor_kinds[factors], model.arities[factors] == 0
+    tables = np.flatnonzero((kinds == TABLE) & ~taken)
+    done, boxes = _table_nogoods(Boxes(model, ranges, stop), model, factors[tables], margin, soft, int(most_items))
+    parts, taken[tables[:done]] = [boxes], True
     if len(clauses := np.flatnonzero(kinds == NOGOOD)):
-        parts.append(_clause_nogoods(model, clauses))
+        parts.append(_clause_nogoods(model, factors[clauses]))
         taken[clauses] = True
-    for factor in np.flatnonzero(kinds == SPARSE).tolist():
-        sparse = Sparse.of(model.entries(factor), model.sizes[model.scope(factor)])
-        if sparse.default == tops[factor] > -math.inf:
-            parts.append(_row_nogoods(model.scope(factor), sparse, factor))
-            taken[factor] = True
+    for index in np.flatnonzero(kinds == SPARSE).tolist():
+        scope = model.scope(factor := factors[index])
+        sparse = Sparse.of(model.entries(factor), model.sizes[scope])
+        if sparse.default == model.ranges.greatest[model.table_of[factor]] > -math.inf:
+            parts.append(_row_nogoods(scope, sparse, factor))
+            taken[index] = True
     nogoods = boxes if len(parts) == 1 else Nogoods.joined(parts)
     nogoods.costs[nogoods.costs >= margin] = np.inf
-    lengths = nogoods.lengths
-    unary = _unary_costs(model, nogoods.select(lengths == 1))
-    least = np.minimum.reduceat(unary, model.state_start[:-1])
-    constant = model.ceiling - float(least.sum() + nogoods.costs[lengths == 0].sum())
-    unary -= np.repeat(np.where(least < np.inf, least, 0), model.sizes)
-    kept = (lengths > 1) & (nogoods.costs > 0 if soft else nogoods.costs == np.inf)
-    return NogoodModel(constant, unary, nogoods.select(kept), np.flatnonzero(~taken))
+    return nogoods, factors[~taken]
 
 
 def _table_nogoods(
     kernel: Boxes, model: FlatModel, factors: Ints, margin: float, soft: bool, most_items: int
 ) -> tuple[int, Nogoods]:
     """How many of these factors fit, and their nogoods."""
-    weights = np.ones(model.factor_count) if model.weights is None else model.weights
-    tops = model.ranges.greatest[model.table_of]
+    weights = np.broadcast_to(1.0, model.factor_count) if model.weights is None else model.weights
+    tops = model.ranges.greatest[model.table_of[factors]]
     # One place lower, as a margin that is lost in rounding would forbid the best entry too.
-    floors = np.minimum(tops - margin / weights, np.nextafter(tops, -np.inf))
-    wanted = tops if soft else np.where(model.arities == 1, tops, -np.inf)
-    done, start, items, sources = kernel.cover(factors, floors[factors], wanted[factors], most_items)
+    floors = np.minimum(tops - margin / weights[factors], np.nextafter(tops, -np.inf))
+    wanted = tops if soft else np.where(model.arities[factors] == 1, tops, -np.inf)
+    done, start, items, sources = kernel.cover(factors, floors, wanted, most_items)
     owners, entries = sources.T
-    costs, finite = np.full(len(owners), np.inf), entries >= 0
-    costs[finite] = weights[owners[finite]] * (tops[owners[finite]] - model.values[entries[finite]])
+    costs, priced = np.full(len(owners), np.inf), owners[finite := entries >= 0]
+    costs[finite] = weights[priced] * (model.ranges.greatest[model.table_of[priced]] - model.values[entries[finite]])
     return done, Nogoods(start, items[:, 0], items[:, 1], items[:, 2], costs, owners)
 
 
@@ -126,7 +135,15 @@ def _row_nogoods(scope: Ints, sparse: Sparse, factor: int) -> Nogoods:
     return Nogoods(start, np.tile(scope, count), states, states, costs, np.full(count, factor))
 
 
-def _unary_costs(model: FlatModel, singles: Nogoods) -> Floats:
+def without_least(model: FlatModel, unary: Floats) -> tuple[float, Floats]:
+    """What the variables' cheapest states cost together, and what each state costs beyond that."""
+    least = np.minimum.reduceat(unary, model.state_start[:-1])
+    return float(least.sum()), unary - np.repeat(np.where(least < np.inf, least, 0), model.sizes)
+
+
+def unary_costs(model: FlatModel, nogoods: Nogoods) -> Floats:
+    """For each state, what the nogoods of one item charge."""
+    singles = nogoods.select(nogoods.lengths == 1)
     widths = singles.last - singles.first + 1
     ends = starts_of(widths)
     states = np.repeat(model.state_start[singles.variables] + singles.first - ends[:-1], widths) + np.arange(ends[-1])

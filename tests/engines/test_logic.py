@@ -13,6 +13,7 @@ import mapsolve
 from mapsolve.engines.logic.cores import CoreSearch
 from mapsolve.engines.logic.repairs import neighbourhoods, repair
 from mapsolve.engines.logic.sat import satisfy
+from mapsolve.model.limits import MemoryLimit
 from mapsolve.relaxation.cnf.symmetry import has_interchangeable_states
 from mapsolve.runtime.problem import Limits
 from mapsolve.runtime.tracker import Tracker
@@ -129,3 +130,11 @@ def test_repairs_reach_the_optimum_and_claim_no_bound(make):
                 result = watched.run(repair(problem, neighbourhood), most=16)
             assert result.log_value == pytest.approx(watched.optimum)
             assert problem.bound == bound
+
+
+def test_a_formula_that_does_not_fit_leaves_factors_out(monkeypatch):
+    monkeypatch.setattr("mapsolve.relaxation.cnf.encoding._CHUNK", 40)
+    for watched in open_cases(map(maxsat_case, range(10))):
+        watched.problem.limits.memory = MemoryLimit(4000)
+        watched.run((search := CoreSearch(watched.problem)).run())
+        assert search.sat.encoding.left_out

@@ -17,12 +17,12 @@ from mapsolve.relaxation.cnf.sums import limit_by_adders
 
 
 def clauses_of(formula):
-    return [list(clause) for batch, _, _ in formula.take_clauses() for clause in batch]
+    return [list(clause) for batch in formula.take_clauses() for clause in batch]
 
 
 def assert_same_values(model, seed):
-    encoding = Encoding(model, math.inf, 1e-7, 1e6, None)
-    list(encoding.add_structured())
+    encoding = Encoding(model, math.inf, 1e-7)
+    list(encoding.write(lambda literals: True))
     assert not encoding.left_out
     clauses = clauses_of(encoding.formula)
     for states in np.random.default_rng(seed).integers(model.sizes, size=(8, model.variable_count)):
@@ -42,13 +42,15 @@ def test_the_cheapest_solution_has_the_value_of_its_assignment(kind):
             assert_same_values(model, seed)
 
 
-@pytest.mark.parametrize("seed", range(10))
-def test_ranges_and_supports_keep_the_values_of_many_states(seed):
+@pytest.mark.parametrize("seed", range(30))
+def test_ranges_and_supports_keep_the_values_of_many_states(seed, monkeypatch):
+    monkeypatch.setattr("mapsolve.relaxation.cnf.encoding._CHUNK", 20)
     rng = np.random.default_rng(seed)
-    distances = np.subtract.outer(range(12), range(12))
-    ordered = np.where(distances < rng.integers(8), 0, rng.choice([-np.inf, -2]))
-    sparse = np.where(rng.random((12, 12)) < 0.6, -rng.integers(2, size=(12, 12)), -np.inf)
-    assert_same_values(FlatModel.of_tables(np.full(3, 12), [[0, 1], [2, 1]], [ordered, sparse]), seed)
+    sizes = rng.choice([3, 7, 9, 12], 3)
+    distances = np.subtract.outer(range(sizes[0]), range(sizes[1]))
+    ordered = np.where(distances < rng.integers(4), 0, rng.choice([-np.inf, -2]))
+    sparse = np.where(rng.random(sizes[[2, 1]]) < 0.6, -rng.integers(2, size=sizes[[2, 1]]), -np.inf)
+    assert_same_values(FlatModel.of_tables(sizes, [[0, 1], [2, 1]], [ordered, sparse]), seed)
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -43,10 +43,10 @@ class CoreSearch:
 
     def run(self) -> Steps:
         sat = self.sat
+        yield from sat.start()
         if sat.encoding.constant == -math.inf:
             self.problem.tighten(sat.discarded)
             return
-        yield from sat.start()
         self.wishes = {-literal: weight for literal, weight in self.formula.weights.items()}
         self._pay(0)
         sat.prefer(list(self.wishes))

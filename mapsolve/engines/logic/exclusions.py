@@ -8,6 +8,7 @@ from collections.abc import Callable, Generator, Iterator
 from mapsolve.engines.logic.sat import Sat
 
 _PATIENCE = 5e6  # Work after the last find, at which probing ends.
+_MOST_PAIRS = 500_000  # Of rivals, which take about 150 bytes each.
 _PER_RIVAL = 30  # Work.
 _MOST_COMPARED = 30  # Candidates for a clique's next member.
 
@@ -22,12 +23,12 @@ class Exclusions:
 
     def probe(self, literals: list[int]) -> Generator[float, None, list[int]]:
         """Find the rivals among these, in place of those found before. Returns the literals that cannot be true."""
-        sat, impossible = self.sat, []
+        sat, impossible, pairs = self.sat, [], 0
         yield from sat.load()
         self._rivals.clear()
         opposites, last = {-literal for literal in literals}, sat.work + _PATIENCE
         for literal in literals:
-            if sat.work > last:
+            if sat.work > last or pairs > _MOST_PAIRS:
                 break
             if literal in self._probed:
                 continue
@@ -38,6 +39,7 @@ class Exclusions:
                 self._rivals[literal].add(-opposite)
                 self._rivals[-opposite].add(literal)
             sat.work += 5 * _PER_RIVAL * len(found)
+            pairs += len(found)
             if found or implied is None:
                 last = sat.work + _PATIENCE
             yield from sat.pause()

@@ -14,10 +14,12 @@ from mapsolve.runtime.problem import Problem, Steps
 
 _SLICE = 5e6  # Work. The solver cannot see the stop flag, but it loses little by a restart this often.
 # Work, fitted to times. An item is a literal that passes between Python and the solver, or a slot of a scope.
-_PER_PROPAGATION, _PER_CONFLICT, _PER_CALL, _PER_ITEM, _PER_CLAUSE, _PER_FACTOR = 40, 11_000, 8000, 30, 300, 100_000
-_PER_ENTRY, _PER_LITERAL = 10, 100  # Work of encoding.
-_BYTES_PER_LITERAL = 150  # At the peak of encoding. The solver takes less.
-_MOST_LITERALS = 3e6  # Encoding more would take over half a second, in which nothing polls the stop flag.
+_PER_PROPAGATION, _PER_CONFLICT, _PER_CALL, _PER_ITEM, _PER_CLAUSE = 40, 11_000, 8000, 30, 300
+_PER_WRITTEN_CLAUSE = 2000  # For those that Python makes one by one.
+_CACHED_LITERALS, _MOST_MISSES = 1e6, 4  # A formula that outgrows the cache propagates up to this many times slower.
+_BYTES_PER_LITERAL = 60
+# Literals that a formula may have, beside a few per slot of the model's scopes. Costs need far more search per literal.
+_MOST_WITH_COSTS, _MOST_WITHOUT, _MOST_PER_SLOT = 3e6, 3e7, 4
 
 
 class Answer(NamedTuple):
@@ -34,30 +36,26 @@ class Sat:
     """
 
     def __init__(self, problem: Problem, *, costs: bool) -> None:
-        self.problem, model, limits = problem, problem.model, problem.limits
-        self._most_literals = _MOST_LITERALS
-        while not limits.memory.allows(_BYTES_PER_LITERAL * min(self._most_literals, 10 * model.entry_count)):
-            self._most_literals //= 2
-        self.discarded = problem.cutoff
-        margin = model.ceiling - self.discarded
-        self.encoding = Encoding(model, margin, problem.slack if costs else math.inf, self._most_literals, limits.stop)
+        self.problem, self.discarded, model = problem, problem.cutoff, problem.model
+        self._most_literals = (_MOST_WITH_COSTS if costs else _MOST_WITHOUT) + _MOST_PER_SLOT * len(model.scope_vars)
+        self.encoding = Encoding(model, model.ceiling - self.discarded, problem.slack if costs else math.inf)
         self.formula = self.encoding.formula
-        if has_interchangeable_states(model):
-            order_first_uses(self.formula, self.encoding.literals, model)
         # Glucose overruns its budgets by seconds, CaDiCaL is slow under assumptions, and Ergo is not built on Windows.
         self._solver = solvers.Ergo() if solvers.ergo_present else solvers.Minisat22()
-        self.work: float = _PER_ENTRY * model.entry_count + _PER_LITERAL * self.encoding.literal_count
-        self._yielded = 0.0
-        self._propagations = self.conflicts = self._clauses = self._literals = 0
+        self.work = self._yielded = 0.0
+        self._propagations = self.conflicts = self._loading = 0
+
+    def _has_room(self, literals: float) -> bool:
+        return literals <= self._most_literals and self.problem.limits.memory.allows(_BYTES_PER_LITERAL * literals)
 
     def start(self) -> Steps:
         """Load the model."""
-        yield from self.load()
-        for _ in self.encoding.add_structured():
-            self.work += _PER_FACTOR + 10 * _PER_CLAUSE * len(self.formula.clauses)
+        model = self.problem.model
+        if has_interchangeable_states(model):
+            order_first_uses(self.formula, self.encoding.literals, model)
+        for work in self.encoding.write(self._has_room, self.problem.limits.stop):
+            self.work += work
             yield from self.load()
-            if self._literals > self._most_literals:
-                break
 
     def pause(self) -> Steps:
         """Yield the work done, if that is a slice."""
@@ -67,19 +65,22 @@ class Sat:
 
     def load(self) -> Steps:
         """Pass on the clauses that wait in the formula."""
-        add = self._solver.add_clause
-        for clauses, count, literals in self.formula.take_clauses():
+        add, formula = self._solver.add_clause, self.formula
+        self.work += _PER_WRITTEN_CLAUSE * len(formula.clauses)
+        for clauses in formula.take_clauses():
             for clause in clauses:
                 add(clause)
-            self.work += _PER_CLAUSE * count + _PER_ITEM * literals
-            self._clauses, self._literals = self._clauses + count, self._literals + literals
+            loading = _PER_CLAUSE * formula.clause_count + _PER_ITEM * formula.literal_count
+            self.work, self._loading = self.work + loading - self._loading, loading
             yield from self.pause()
         if self._solver.nof_vars() < self.formula.variable_count:  # It learns of variables from clauses.
             add((self.formula.variable_count, -self.formula.variable_count))
 
     @property
     def _propagation_work(self) -> float:
-        return _PER_PROPAGATION + self._clauses / self.formula.variable_count / 2
+        formula = self.formula
+        misses = min(_MOST_MISSES, 1 + formula.literal_count / _CACHED_LITERALS)
+        return misses * (_PER_PROPAGATION + formula.clause_count / formula.variable_count / 2)
 
     def _count(self, items: int) -> None:
         counts = self._solver.accum_stats()
@@ -97,7 +98,7 @@ class Sat:
         longest = 2 * _SLICE + 4 * self.formula.variable_count * self._propagation_work
         while self.conflicts < last and self.work < until:
             yield from self.pause()
-            solver.conf_budget(int(min(last - self.conflicts, 2 * _SLICE / _PER_CONFLICT)))
+            solver.conf_budget(int(min(last - self.conflicts, longest / _PER_CONFLICT)))
             solver.prop_budget(math.ceil(min(longest, until - self.work) / self._propagation_work))
             # Expecting an interrupt releases the interpreter's lock, and leaves the handler of Ctrl-C alone.
             satisfiable = solver.solve_limited(assumptions, expect_interrupt=True)
@@ -140,7 +141,7 @@ def satisfy(problem: Problem) -> Steps:
 
 def _satisfy(sat: Sat) -> Steps:
     yield from sat.start()
-    sat.prefer(sat.encoding.cheapest_states.tolist())
+    sat.prefer(sat.encoding.literals.has[sat.encoding.unary == 0].tolist())
     if (yield from sat.solve()).satisfied:
         sat.offer_solution()
     else:

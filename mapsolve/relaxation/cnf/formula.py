@@ -27,6 +27,7 @@ class Formula:
         self.weights: dict[int, int] = {}
         self.clauses: list[Sequence[int]] = [(TRUE,)]
         self._blocks: list[Ints] = []
+        self.literal_count = self.clause_count = 0  # Of the clauses that were taken.
 
     def new_literal(self) -> int:
         self.variable_count += 1
@@ -102,14 +103,18 @@ class Formula:
         self.add_columns(-levels[~lowest], levels[np.flatnonzero(~lowest) - 1])
         self._weigh(levels.tolist(), units[first] - np.where(lowest, 0, np.roll(units[first], 1)))
 
-    def take_clauses(self) -> Iterator[tuple[Iterable[Sequence[int]], int, int]]:
-        """Hand over the waiting clauses in batches, each with its numbers of clauses and literals."""
+    def take_clauses(self) -> Iterator[Iterable[Sequence[int]]]:
+        """Hand over the waiting clauses in batches."""
         clauses, self.clauses = self.clauses, []
         for first in range(0, len(clauses), _BATCH):
             batch = clauses[first : first + _BATCH]
-            yield batch, len(batch), sum(map(len, batch))
+            self.clause_count += len(batch)
+            self.literal_count += sum(map(len, batch))
+            yield batch
         blocks, self._blocks = self._blocks, []
         for block in blocks:
             for first in range(0, len(block), _BATCH):
                 rows = block[first : first + _BATCH]
-                yield zip(*[iter(rows.ravel().tolist())] * rows.shape[1], strict=True), len(rows), rows.size
+                self.clause_count += len(rows)
+                self.literal_count += rows.size
+                yield zip(*[iter(rows.ravel().tolist())] * rows.shape[1], strict=True)

@@ -18,10 +18,10 @@ class StateLiterals:
     """`has[s]` is true if its variable has state `s`, and `at_least[s]` if it has that or a later one.
 
     States are numbered through all variables. Two states share one Boolean variable. `at_least` is kept only for the
-    variables that need it: those with many states, where it also allows one state only, and those with ranges.
+    variables with many states, where it also allows one state only.
     """
 
-    def __init__(self, formula: Formula, model: FlatModel, nogoods: Nogoods) -> None:
+    def __init__(self, formula: Formula, model: FlatModel) -> None:
         sizes, self._starts, self._sizes = model.sizes, model.state_start[:-1], model.sizes
         own = np.ones(model.state_start[-1], bool)
         own[self._starts[sizes == 2]] = False
@@ -34,11 +34,10 @@ class StateLiterals:
             start, states = gather_runs(model.state_start, others)
             formula.add_runs(start, self.has[states])
             ordered = sizes > MOST_PAIRWISE
-            ordered[nogoods.variables[nogoods.first < nogoods.last]] = True
             self._add_ladders(formula, self._starts[ordered], sizes[ordered])
-            for size in np.unique(sizes[~ordered & (sizes > 2)]).tolist():
+            for size in (3 + np.flatnonzero(np.bincount(sizes[~ordered])[3:])).tolist():
                 pairs = np.array(list(itertools.combinations(range(size), 2)))
-                states = self._starts[~ordered & (sizes == size), None, None] + pairs
+                states = self._starts[sizes == size, None, None] + pairs
                 formula.add_columns(-self.has[states.reshape(-1, 2)])
 
     def _add_ladders(self, formula: Formula, starts: Ints, sizes: Ints) -> None:
@@ -64,11 +63,18 @@ class StateLiterals:
         first = self._starts[nogoods.variables] + nogoods.first
         if not len(wide := np.flatnonzero(nogoods.first < nogoods.last)):
             return nogoods.start, -self.has[first]
-        escapes = np.column_stack([-self.has[first], np.full(len(first), FALSE)])
-        escapes[wide, 0] = -self.at_least[first[wide]]
-        capped = wide[nogoods.last[wide] + 1 < self._sizes[nogoods.variables[wide]]]
-        escapes[capped, 1] = self.at_least[self._starts[nogoods.variables[capped]] + nogoods.last[capped] + 1]
-        return starts_of((escapes != FALSE).sum(axis=1))[nogoods.start], escapes[escapes != FALSE]
+        # A range is escaped by its two ends on a ladder, and otherwise by each of the other states.
+        starts, sizes = self._starts[nogoods.variables[wide], None], self._sizes[nogoods.variables[wide], None]
+        low, high, states = nogoods.first[wide, None], nogoods.last[wide, None] + 1, np.arange(MOST_PAIRWISE)
+        outside = ((states < low) | (states >= high)) & (states < sizes) & (sizes <= MOST_PAIRWISE)
+        ways = np.where(outside, self.has.take(starts + states, mode="clip"), FALSE)
+        above = np.where(high < sizes, self.at_least.take(starts + high, mode="clip"), FALSE)
+        ways[:, :2] = np.where(sizes > MOST_PAIRWISE, np.hstack([-self.at_least[starts + low], above]), ways[:, :2])
+        counts = np.ones(len(first), np.int64)
+        counts[wide] = (ways != FALSE).sum(axis=1)
+        literals, is_range = np.repeat(-self.has[first], counts), np.repeat(nogoods.first < nogoods.last, counts)
+        literals[is_range] = ways[ways != FALSE]
+        return starts_of(counts)[nogoods.start], literals
 
     def decode(self, values: list[int]) -> Ints:
         """The states, from the true literal of each Boolean variable in turn."""
