@@ -47,10 +47,10 @@ class LabelDual:
         self.stop, self.constant, self.label_count = stop, labelling.constant, labelling.label_count
         self.pass_work = _message_work(labelling, _sweep_trials) * len(labelling.pairs)
         self.measure_work = 3 * _message_work(labelling, lambda table: table.radius) * len(labelling.pairs)
-        self.order, starts = _strips(labelling, min(threads, int(self.pass_work / _LEAST_STRIP_WORK)))
+        labelling, starts = _in_strips(labelling, min(threads, int(self.pass_work / _LEAST_STRIP_WORK)))
         self._ranges = list(map(range, starts[:-1], starts[1:]))
         self._pool = ThreadPoolExecutor(len(starts) - 3) if len(starts) > 3 else None
-        self.graph = LabelGraph(labelling.reordered(self.order) if self._pool else labelling, stop)
+        self.order, self.graph = labelling.variables, LabelGraph(labelling, stop)
 
     @staticmethod
     def bytes_for(labelling: Labelling) -> float:
@@ -185,8 +185,8 @@ def _message_work(labelling: Labelling, trials: Callable[[SharedTable], float]) 
     return float(8 + labelling.label_count * (0.5 + 0.07 * mean_trials))
 
 
-def _strips(labelling: Labelling, most: int) -> tuple[Ints, list[int]]:
-    """An order of the nodes, and where in it each strip starts, where those between them start, and the end."""
+def _in_strips(labelling: Labelling, most: int) -> tuple[Labelling, list[int]]:
+    """Its nodes reordered, and where each strip starts, where those between them start, and the end."""
     nodes = np.arange(len(labelling.row_start))
     while most > 1:
         strips = nodes * most // len(nodes)
@@ -194,6 +194,6 @@ def _strips(labelling: Labelling, most: int) -> tuple[Ints, list[int]]:
         strips[np.maximum(first, second)[strips[first] != strips[second]]] = most
         counts = np.bincount(strips, minlength=most + 1)
         if counts[most] <= _MOST_SEPARATING * len(nodes):
-            return np.argsort(strips, kind="stable"), starts_of(counts).tolist()
+            return labelling.reordered(np.argsort(strips, kind="stable")), starts_of(counts).tolist()
         most //= 2
-    return nodes, [0, len(nodes), len(nodes)]
+    return labelling, [0, len(nodes), len(nodes)]

@@ -17,7 +17,6 @@ from mapsolve.runtime.problem import Problem, Steps
 from mapsolve.support.arrays import Floats, Ints, Mask
 
 _FIRST_RINGS = 2  # Of neighbours around a failure. Each later round adds twice as many.
-_LARGEST_CORE = 0.6  # The share of all nodes.
 _WORTH_COLLECTING = 200_000  # Entries. Problems and their parts refer to each other, so only the collector frees them.
 _SUMMING_ERROR = 1e-9  # Relative, and far more than a sum of losses can be off by.
 # What the general engines take to get going, and the memory that they hold. Presolve drops the factors without a
@@ -74,6 +73,10 @@ class LabelCore:
     def work(self) -> float:
         return np.inf if self._excerpt is None else starting_work(self.problem, self._excerpt)
 
+    @property
+    def share(self) -> float:
+        return float(self._core.mean())
+
     def solve(self, solver: Callable[[Problem], Steps]) -> Steps:
         """Solve the patches, and widen those whose answers fail at their borders, until none does."""
         while self._excerpt and self.work < np.inf and not self.problem.finished:
@@ -103,14 +106,14 @@ class LabelCore:
         return self.ascent.adopt(self._states)
 
     def _grown(self) -> Excerpt | None:
-        """Take in what fails outside the core, and return the patches that this changes, unless they are too much."""
+        """Take in what fails outside the core, and return the patches that this changes, if any."""
         (earlier, later), graph = self.dual.ends, self.dual.graph
         added = (self._losses.nodes > self._negligible) & ~self._core
         failed = np.flatnonzero(self._losses.edges > self._negligible)
         added[self.dual.ends[:, failed[~self._core[self.dual.ends[:, failed]].all(axis=0)]]] = True
         added = self.dual.around(added, self._rings)
         self._core |= added
-        if not added.any() or self._core.mean() > _LARGEST_CORE:
+        if not added.any():
             return None
         patch_of, edges = graph.components(self._core), np.flatnonzero(self._core[earlier] & self._core[later])
         changed: Mask = np.bincount(patch_of[added], minlength=len(added)) > 0

@@ -8,9 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from mapsolve.model.flat import FlatModel
+from mapsolve.structure.orders import sweep_order
 from mapsolve.support.arrays import Floats, Ints
 
 _MOST_EDGES = 2**29  # The kernels number edges, and two arcs for each, in 32 bits.
+_MOST_SOURCES = 0.02  # The share of nodes without an earlier neighbour. A shuffled grid has a fifth.
 # The radii up to which trying each distance on the vector unit beats the distance transforms.
 _WIDEST_LINEAR_BAND, _WIDEST_QUADRATIC_BAND = 5, 48
 
@@ -55,8 +57,10 @@ class SharedTable(NamedTuple):
 
 class Labelling(NamedTuple):
     """An assignment's value is `constant`, plus `values[row_start[node] + label]` for each node, plus each pair's
-    weight times its entry of `tables[table_of[pair]]`. Those entries are finite."""
+    weight times its entry of `tables[table_of[pair]]`. Those entries are finite. Nodes stand for the model's
+    `variables`."""
 
+    variables: Ints
     label_count: int
     values: Floats
     row_start: Ints
@@ -70,7 +74,7 @@ class Labelling(NamedTuple):
         """With node `order[n]` as its node `n`."""
         places = np.empty_like(order)
         places[order] = np.arange(len(order))
-        return self._replace(row_start=self.row_start[order], pairs=places[self.pairs])
+        return self._replace(variables=self.variables[order], row_start=self.row_start[order], pairs=places[self.pairs])
 
 
 def as_labelling(model: FlatModel, least_sharing: float = 1) -> Labelling | None:
@@ -92,7 +96,16 @@ def as_labelling(model: FlatModel, least_sharing: float = 1) -> Labelling | None
     pairs = np.column_stack([model.scope_vars[first_slots], model.scope_vars[first_slots + 1]])
     weights = np.ones(len(factors)) if model.weights is None else model.weights[factors]
     table_of = (used.cumsum() - 1)[model.table_of[factors]]
-    return Labelling(labels, *rows, pairs, weights, table_of, list(map(SharedTable.of, tables)), model.constant)
+    variables, shared = np.arange(model.variable_count), list(map(SharedTable.of, tables))
+    labelling = Labelling(variables, labels, *rows, pairs, weights, table_of, shared, model.constant)
+    return labelling.reordered(sweep_order(model)) if _is_scattered(labelling) else labelling
+
+
+def _is_scattered(labelling: Labelling) -> bool:
+    """Whether many nodes have no earlier neighbour, so that a sweep would carry news only a few edges far."""
+    follows = np.zeros(len(labelling.variables), bool)
+    follows[np.maximum(*labelling.pairs.T)] = True
+    return bool((~follows).sum() > 1 + _MOST_SOURCES * len(follows))
 
 
 def _unary_rows(model: FlatModel) -> tuple[Floats, Ints] | None:

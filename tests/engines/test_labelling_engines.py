@@ -6,6 +6,7 @@ from labelling_cases import Picture, distance_table, grid_pairs, noisy_picture, 
 
 from mapsolve.engines.labelling import solve_by_steps
 from mapsolve.kernels.labelling.convex import ConvexMoves, is_convex
+from mapsolve.kernels.labelling.graph import LabelGraph
 from mapsolve.kernels.labelling.moves import Moves
 from mapsolve.relaxation.labelling import Excerpt, LabelDual
 
@@ -15,8 +16,14 @@ def dual_of(picture):
     return tracker, LabelDual(labelling, 1, tracker.limits.stop)
 
 
+def graph_of(picture):
+    """With the variables as its nodes."""
+    labelling = picture.start()[1]
+    return LabelGraph(labelling.reordered(np.argsort(labelling.variables)), None)
+
+
 def settled(picture, sweeps, threads=1):
-    """A dual, its last rounding, its bound and the rounding's losses."""
+    """A dual, its last rounding by node, its bound and the rounding's losses."""
     tracker, labelling = picture.start()
     dual, states = LabelDual(labelling, threads, tracker.limits.stop), np.zeros(len(picture.scores), np.int64)
     for _ in range(sweeps):
@@ -27,7 +34,8 @@ def settled(picture, sweeps, threads=1):
 def test_the_bound_holds_and_the_losses_make_up_the_gap():
     for seed in range(150):
         picture = random_picture(seed, nodes=5)
-        _, states, bound, losses = settled(picture, 1 + seed % 5)
+        dual, states, bound, losses = settled(picture, 1 + seed % 5)
+        states = dual.in_model_order(states)
         noise = 1e-12 * np.abs(picture.groups[0][1]).max()
         assert bound >= picture.optimum()
         assert min(losses.nodes.min(), losses.edges.min()) >= 0
@@ -63,6 +71,13 @@ def test_one_sweep_solves_a_chain_with_any_table(labels):
         assert bound == pytest.approx(best.max(), abs=1e-5)
 
 
+def test_one_sweep_solves_a_shuffled_chain():
+    order = np.random.default_rng(0).permutation(300)
+    picture = noisy_picture(0, order[grid_pairs(300)], 8, 5 * distance_table(8, 1, 3))
+    dual, states, bound, _ = settled(picture, 1)
+    assert picture.values(dual.in_model_order(states)) == pytest.approx(bound, abs=1e-4)
+
+
 def test_an_excerpt_keeps_every_assignment_within_the_margin_at_its_value():
     pruned = 0
     for seed in range(60):
@@ -93,7 +108,7 @@ def test_moves_never_lose_and_expansions_are_best_on_metric_tables():
     for seed in range(60):
         rng, metric = np.random.default_rng(seed), seed % 2
         picture = noisy_picture(seed, grid_pairs(2, 3), 4, distance_table(4, 1, 2)) if metric else random_picture(seed)
-        moves, states = Moves(dual_of(picture)[1].graph), np.zeros(6, np.int64)
+        moves, states = Moves(graph_of(picture)), np.zeros(6, np.int64)
         noise = 1e-12 * np.ptp(picture.groups[0][1])
         for label in rng.integers(4, size=4):
             before = picture.values(states)
@@ -131,7 +146,7 @@ def test_steps_prove_convex_problems():
 def test_the_bound_of_steps_holds_at_any_time():
     for seed in range(40):
         picture = convex_picture(seed, 4, 6, grid_pairs(2, 2, diagonals=True))
-        moves, optimum = ConvexMoves(dual_of(picture)[1].graph), picture.optimum()
+        moves, optimum = ConvexMoves(graph_of(picture)), picture.optimum()
         states = moves.best_labels()
         for step in 2, -4, -1, 1:
             moves.move(states, step)
@@ -142,7 +157,7 @@ def test_truncated_or_bumpy_terms_are_not_convex():
     bowl, pairs = -((np.arange(5.0) - 2) ** 2), grid_pairs(2)
     for scores, cap in (bowl, 2), (-bowl, 9), ([0, 0, -np.inf, 0, 0], 9):
         picture = Picture(np.array([bowl, scores]), [(pairs, distance_table(5, 1, cap), 1)])
-        assert not is_convex(dual_of(picture)[1].graph)
+        assert not is_convex(graph_of(picture))
 
 
 def test_strips_on_threads_repeat_and_reach_the_same_bound():

@@ -22,8 +22,8 @@ def solved(model, evidence=None, off=()):
 
 def test_rounds_and_what_they_leave_match_brute_force():
     left = 0
-    for seed in range(80):
-        picture = random_picture(seed)
+    for seed in range(120):
+        picture = random_picture(seed) if seed % 2 else frustrated_picture(2, 3 + seed % 7, seed)
         tracker, labelling = picture.start()
         rest = solve_labelling(tracker, labelling)
         left += not rest.finished
@@ -31,7 +31,7 @@ def test_rounds_and_what_they_leave_match_brute_force():
         result = tracker.result("test")
         assert result.status == "optimal"
         assert result.log_value == pytest.approx(picture.optimum(), abs=tracker.precision.fine)
-    assert 5 < left < 75
+    assert 5 < left < 100
 
 
 def test_cores_on_unfinished_shifts_never_cut_off_the_optimum():
@@ -81,8 +81,8 @@ def test_a_count_beside_weighted_pairs_is_obeyed():
     assert result.log_value < free.log_value
 
 
-def frustrated_picture(side, labels):
-    rng, pairs = np.random.default_rng(0), grid_pairs(side, side, diagonals=True)
+def frustrated_picture(side, labels, seed=0):
+    rng, pairs = np.random.default_rng(seed), grid_pairs(side, side, diagonals=True)
     table = rng.normal(size=(labels, labels))
     return Picture(np.zeros((side**2, labels)), [(pairs, table, rng.uniform(0.5, 1, len(pairs)))])
 

@@ -33,7 +33,7 @@ def test_unary_factors_may_be_missing_repeated_or_weighted():
             for t, pair in zip(labelling.table_of, labelling.pairs, strict=True)
         ]
         value = labelling.values[labelling.row_start + states].sum() + labelling.weights @ entries
-        assert value == pytest.approx(model.log_value(states))
+        assert value == pytest.approx(model.log_value(states[np.argsort(labelling.variables)]))
 
 
 def test_other_models_are_declined():
