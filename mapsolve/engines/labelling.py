@@ -76,7 +76,7 @@ class LabelAscent:
         return _MOVER_WORK * movers + self.dual.measure_work * len(nodes) / len(before) + self._offer()
 
     def _near_losses(self) -> Ints:
-        level = self.losses.largest_within(_IGNORED_LOSSES * sum(losses.sum() for losses in self.losses))
+        level = self.losses.largest_within(_IGNORED_LOSSES * self.losses.total)
         marked = self.losses.nodes > level
         marked[self.dual.ends[0, self.losses.edges > level]] = True
         return np.flatnonzero(self.dual.around(marked, _RINGS))

@@ -255,6 +255,11 @@ class Scopes(KindKernel):
         out, starts, states = self.floats(array), self.ints(table_start), self.new_ints(self.variable_count)
         with nogil:
             for factor in range(self.factor_count):
+                if not self.handler(factor):
+                    table = self.values + self.table_start[self.table_of[factor]]
+                    for entry in range(starts[factor + 1] - starts[factor]):
+                        out[starts[factor] + entry] = table[entry] * (self.weights[factor] if self.weights else 1.0)
+                    continue
                 for entry in range(starts[factor], starts[factor + 1]):
                     out[entry] = self.value_at(factor, states)
                     for slot in range(self.scope_start[factor + 1] - 1, self.scope_start[factor] - 1, -1):

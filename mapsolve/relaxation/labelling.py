@@ -25,6 +25,7 @@ _MOST_SEPARATING = 0.1  # The share of the nodes that may lie between strips, wh
 _SETTLED_SHARE = 0.5  # Of its belief, a node keeps half to tell its labels apart, and half informs the later ones.
 
 T = TypeVar("T")
+Array = TypeVar("Array", Ints, Mask)
 
 
 class Losses(NamedTuple):
@@ -32,6 +33,10 @@ class Losses(NamedTuple):
 
     nodes: Floats
     edges: Floats
+
+    @property
+    def total(self) -> float:
+        return float(self.nodes.sum() + self.edges.sum())
 
     def largest_within(self, allowance: float) -> float:
         """A level such that the losses up to it add up to no more than the allowance."""
@@ -76,9 +81,9 @@ class LabelDual:
             marked = self.graph.widened(marked)
         return marked
 
-    def in_model_order(self, states: Ints) -> Ints:
-        result = np.empty_like(states)
-        result[self.order] = states
+    def in_model_order(self, by_node: Array) -> Array:
+        result = np.empty_like(by_node)
+        result[self.order] = by_node
         return result
 
     def _each_range(self, visit: Callable[[range], T], *, backward: bool = False) -> list[T]:

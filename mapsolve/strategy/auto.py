@@ -48,7 +48,7 @@ def solve_by_engines(problem: Problem) -> None:
     from mapsolve.strategy.labelling import add_expansion, before_general_engines
     from mapsolve.strategy.logic import add_logic_engines, is_logical, start_with_cores
 
-    if (problem := before_general_engines(problem)).finished:
+    if (problem := before_general_engines(problem)).finished or not problem.model.variable_count:
         return
     model, scheduler = problem.model, Scheduler(problem, problem.limits.threads)
     binary = is_binary_pairwise(model)

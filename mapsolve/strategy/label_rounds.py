@@ -11,6 +11,7 @@ import numpy as np
 
 from mapsolve.engines.labelling import LabelAscent, solve_by_steps
 from mapsolve.kernels.labelling.convex import is_convex
+from mapsolve.presolve.restriction import Restriction
 from mapsolve.relaxation.labelling import Excerpt, LabelDual
 from mapsolve.runtime.lattice import in_whole_steps
 from mapsolve.runtime.problem import Problem, Reduced
@@ -140,4 +141,8 @@ class _Rounds:
             return None
         if excerpt.entry_count > _WORTH_PRUNING * problem.model.entry_count:
             return self.problem
-        return simplified(Reduced(problem, excerpt, cutoff))
+        if bound - self.ascent.losses.total - self.problem.value < problem.slack / 4:
+            return simplified(Reduced(problem, excerpt, cutoff))
+        # The shifts are so large that rounding them upwards would keep the gap open.
+        restriction = Restriction(problem.model, self.dual.in_model_order(live).reshape(-1), weighted=False)
+        return simplified(Reduced(problem, restriction, cutoff))

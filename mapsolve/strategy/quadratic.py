@@ -29,7 +29,7 @@ _LEAST_FRUSTRATION = 0.35
 
 
 def _degree(model: FlatModel) -> float:
-    return 2 * np.count_nonzero(model.arities == 2) / max(1, model.variable_count)
+    return 2 * np.count_nonzero(model.arities == 2) / model.variable_count
 
 
 def is_dense(model: FlatModel) -> bool:
