@@ -53,8 +53,7 @@ class Picture:
     def ascent(self, sweeps, threads=1):
         tracker, labelling = self.start(threads)
         ascent = LabelAscent(tracker, labelling, LabelDual(labelling, threads, tracker.limits.stop))
-        ascent.climb(sweeps)
-        ascent.settle()
+        list(ascent.climb(sweeps))
         return ascent
 
 

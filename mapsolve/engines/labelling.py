@@ -9,7 +9,7 @@ import numpy as np
 from mapsolve.kernels.labelling.convex import ConvexMoves
 from mapsolve.kernels.labelling.moves import Moves
 from mapsolve.relaxation.labelling import LabelDual, Losses
-from mapsolve.runtime.problem import Problem
+from mapsolve.runtime.problem import Problem, Steps
 from mapsolve.structure.labelling import Labelling
 from mapsolve.support.arrays import Ints
 
@@ -23,7 +23,7 @@ _RINGS = 20  # How far from the other terms it looks, in edges.
 
 
 class LabelAscent:
-    """`states` is the best assignment, by node. `bound` and `losses` belong to the shifts that `settle` left."""
+    """`states` is the best assignment, by node. `bound` and `losses` belong to the shifts that `climb` left."""
 
     def __init__(self, problem: Problem, labelling: Labelling, dual: LabelDual) -> None:
         self.problem, self.dual = problem, dual
@@ -33,47 +33,41 @@ class LabelAscent:
         spreads = np.array([np.ptp(table.entries) for table in labelling.tables])
         self._spread = float(np.mean(labelling.weights * spreads[labelling.table_of]))
 
-    def climb(self, sweeps: int) -> float:
-        """Sweep so many times, fusing roundings into the assignment. Like `settle` and `expand`, return the work."""
-        work, rounded = 2 * sweeps * self.dual.pass_work, np.zeros(self.dual.graph.node_count, np.int64)
+    def climb(self, sweeps: int) -> Steps:
+        """Sweep so many times, fusing roundings into the assignment, and then settle the shifts for a bound."""
+        rounded = np.zeros(self.dual.graph.node_count, np.int64)
         for left in reversed(range(sweeps)):
-            self.dual.sweep(None if left % _SWEEPS_PER_ROUNDING else rounded)
+            rounds = not left % _SWEEPS_PER_ROUNDING
+            self.dual.sweep(rounded if rounds else None)
             if self.problem.finished:
-                break
-            if not left % _SWEEPS_PER_ROUNDING:
-                work += self.fuse(rounded)
-        return work
+                return
+            yield 2 * self.dual.pass_work + (self._fuse(rounded) if rounds else 0)
+        self.bound, self.losses = self.dual.settle(self.states)
+        self.problem.tighten(self.bound)
+        yield self.dual.pass_work + self.dual.measure_work
 
-    def fuse(self, proposal: Ints) -> float:
-        """Take the best parts of a possible assignment."""
+    def _fuse(self, proposal: Ints) -> float:
         if not len(self.states):
             self.states = proposal.copy()
         movers: int = self._moves.fuse(self.states, proposal)
         return _MOVER_WORK * movers + self._offer()
 
-    def settle(self) -> float:
-        self.bound, self.losses = self.dual.settle(self.states)
-        self.problem.tighten(self.bound)
-        return self.dual.pass_work + self.dual.measure_work
-
     def adopt(self, proposal: Ints) -> float:
-        """`fuse` after `settle`, keeping the losses up to date."""
-        before, work = self.states.copy(), self.fuse(proposal)
+        """Take the best parts of a possible assignment, and return the work."""
+        before, work = self.states.copy(), self._fuse(proposal)
         self._remeasure(before)
         return work
 
-    def expand(self) -> float:
+    def expand(self) -> Steps:
         """An expansion move for each label (Boykov, Veksler and Zabih 2001), near the gap and where beliefs allow."""
         nodes, before = self._near_losses(), self.states.copy()
         margin = self._spread * _MARGINS[self._expansions % len(_MARGINS)]
         candidates = self.dual.labels_within(nodes, np.full(len(nodes), margin))
         self._expansions += 1
-        movers = 0
         for label in range(self.dual.label_count):
-            if not self.problem.finished:
-                movers += self._moves.expand(self.states, label, nodes[candidates[:, label]])
+            yield _MOVER_WORK * self._moves.expand(self.states, label, nodes[candidates[:, label]])
         self._remeasure(before)
-        return _MOVER_WORK * movers + self.dual.measure_work * len(nodes) / len(before) + self._offer()
+        yield self.dual.measure_work * len(nodes) / len(before) + self._offer()
 
     def _near_losses(self) -> Ints:
         level = self.losses.largest_within(_IGNORED_LOSSES * self.losses.total)
@@ -89,13 +83,13 @@ class LabelAscent:
         return 10 * self.problem.model.factor_count
 
 
-def solve_by_steps(problem: Problem, dual: LabelDual) -> None:
+def solve_by_steps(problem: Problem, dual: LabelDual) -> Steps:
     """Solve a labelling that `is_convex`. Long steps come first, and halve once neither direction gains."""
     moves = ConvexMoves(dual.graph)
     states, value, step = moves.best_labels(), -math.inf, 1 << max(0, dual.label_count.bit_length() - 4)
-    while step and not problem.finished:
+    while step:
         direction, idle = 1, 0
-        while idle < 2 and not problem.finished:
+        while idle < 2:
             moves.move(states, direction * step)
             assignment = dual.in_model_order(states)
             if (score := problem.model.score(assignment)) > value:
@@ -104,5 +98,6 @@ def solve_by_steps(problem: Problem, dual: LabelDual) -> None:
             else:
                 idle += 1
             direction = -direction
+            yield _MOVER_WORK * len(states)
         step //= 2
     problem.tighten(math.nextafter(moves.bound(states) + dual.constant, math.inf))

@@ -54,7 +54,7 @@ class LabelDual:
         self.measure_work = 3 * _message_work(labelling, lambda table: table.radius) * len(labelling.pairs)
         labelling, starts = _in_strips(labelling, min(threads, int(self.pass_work / _LEAST_STRIP_WORK)))
         self._ranges = list(map(range, starts[:-1], starts[1:]))
-        self._pool = ThreadPoolExecutor(len(starts) - 3) if len(starts) > 3 else None
+        self._pool: ThreadPoolExecutor | None = None
         self.order, self.graph = labelling.variables, LabelGraph(labelling, stop)
 
     @staticmethod
@@ -62,9 +62,11 @@ class LabelDual:
         """A padded row in single precision for each node and edge, their links, and a network for moves."""
         return (len(labelling.row_start) + len(labelling.pairs)) * (4 * labelling.label_count + 150)
 
-    def close(self) -> None:
+    def end_threads(self) -> None:
+        """They start again if they are needed."""
         if self._pool:
             self._pool.shutdown()
+            self._pool = None
 
     @cached_property
     def _sweeps(self) -> Sweeps:
@@ -89,7 +91,8 @@ class LabelDual:
     def _each_range(self, visit: Callable[[range], T], *, backward: bool = False) -> list[T]:
         first, *others, between = self._ranges
         results = [visit(between)] if backward else []
-        futures = [self._pool.submit(visit, strip) for strip in others] if self._pool else []
+        self._pool = self._pool or ThreadPoolExecutor(max(1, len(others)))
+        futures = [self._pool.submit(visit, strip) for strip in others]
         results += [visit(first), *(future.result() for future in futures)]
         return results if backward else [*results, visit(between)]
 

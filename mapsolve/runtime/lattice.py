@@ -22,6 +22,8 @@ class Lattice(Reduced):
     def __init__(self, parent: Problem, step: float, deviation: float) -> None:
         super().__init__(parent, Unchanged(parent.model))
         self.step, self.deviation = step, deviation
+        if self.bound < math.inf:  # The parent's may lie between two levels.
+            self._tightened()
 
     def _level_at_most(self, value: float) -> float:
         return self.model.ceiling - self.step * math.ceil((self.model.ceiling - value) / self.step)

@@ -72,6 +72,20 @@ class Tuning(NamedTuple):
     covering_share: float = 12  # It fades with the cube of what the root's bound closed.
     least_closed: float = 0.1  # Of the way from the ceiling to the best value: a weaker bound is of no use.
 
+    # Labelling problems, such as images.
+    labelling_entries: float = 200_000  # Below this the general engines are done about as soon.
+    labelling_sharing: float = 32  # Pairs for each table, or looking at the tables would be most of the work.
+    longest_round: float = 12  # Rounds of sweeps double up to so many times the work of the bound that ends them.
+    first_full_round: int = 8  # Until a round has so many sweeps, they gain more than moves or cores would.
+    expansion_work: Share = (0.3, 0.05)  # Relative to that on sweeps, after a gain and after none.
+    label_core_work: float = 0.7  # The same for cores.
+    label_core_spacing: float = 1.15  # Sizing one up is not free, so the sweeps' work grows so much in between.
+    label_core_headroom: float = 5  # A core grows, so its budget must cover its start so many times;
+    brisk_headroom: float = 20  # or so many, as long as
+    brisk_shrinkage: float = 0.92  # a round leaves no more than this of the gap.
+    slow_sweeps: float = 0.03  # The share of the gap that doubling their work must close, or cores take over.
+    spent_sweeps: float = 1e-4  # Below this they are not worth going on with even if nothing else fits.
+
     def allows(self, engine: str) -> bool:
         return engine not in self.switched_off
 

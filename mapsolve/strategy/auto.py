@@ -45,11 +45,15 @@ def solve_by_engines(problem: Problem) -> None:
     """Engines are imported where they are chosen, since a small model is solved sooner than they all load."""
     if problem.finished:
         return
-    from mapsolve.strategy.labelling import add_expansion, before_general_engines
+    from mapsolve.strategy.labelling import before_general_engines
+
+    before_general_engines(problem, _solve_by_general_engines)
+
+
+def _solve_by_general_engines(problem: Problem) -> None:
+    from mapsolve.strategy.labelling import add_expansion
     from mapsolve.strategy.logic import add_logic_engines, is_logical, start_with_cores
 
-    if (problem := before_general_engines(problem)).finished or not problem.model.variable_count:
-        return
     model, scheduler = problem.model, Scheduler(problem, problem.limits.threads)
     binary = is_binary_pairwise(model)
     problem.limits.memory.require(_least_bytes(model), "the solver", "raise the limit")

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from contextlib import closing
+import time
+from collections import defaultdict
+from collections.abc import Callable, Generator
 from functools import cached_property
 
 import numpy as np
@@ -14,45 +15,45 @@ from mapsolve.kernels.labelling.convex import is_convex
 from mapsolve.presolve.restriction import Restriction
 from mapsolve.relaxation.labelling import Excerpt, LabelDual
 from mapsolve.runtime.lattice import in_whole_steps
-from mapsolve.runtime.problem import Problem, Reduced
+from mapsolve.runtime.problem import Problem, Reduced, Steps
 from mapsolve.strategy.label_cores import LabelCore, starting_work
 from mapsolve.strategy.refinement import solve_alone
 from mapsolve.strategy.shrinking import simplified
 from mapsolve.structure.labelling import Labelling
 
-_LONGEST_ROUND = 12  # In the work that ends a round. Rounds double up to here, so that early bounds come soon.
-_FIRST_FULL_ROUND = 8  # Sweeps. Until then they gain more than moves or cores would.
-_FRUITFUL_MOVES, _IDLE_MOVES = 0.3, 0.05  # Work on expansion, relative to that on sweeps, by whether it last gained.
-_CORE_SHARE = 0.7  # The same for cores.
-_CORE_SPACING = 1.15  # Sizing up a core is not free, so the sweeps' work grows by this factor in between.
-# A core is tried once its budget covers its start so many times, as its patches will grow. It can wait longer while
-# a round still leaves at most `_BRISK` of the gap.
-_HEADROOM, _BRISK_HEADROOM, _BRISK = 5, 20, 0.92
-_LARGEST_CORE = 0.6  # The share of all nodes, beyond which the whole might as well go to the general engines.
-# The share of the gap by which the bound must fall while the sweeps' work doubles, or they are slow, or spent.
-_SLOW, _SPENT = 0.03, 1e-4
-_WORTH_PRUNING = 0.5  # The share of entries that may stay, or the model goes on as it came.
+_Course = Generator[float, None, "Problem | None"]  # Steps that may end in a problem for the general engines.
 
 
-def solve_labelling(problem: Problem, labelling: Labelling) -> Problem:
-    """Work until the problem is finished, or return what is left of it for the general engines."""
-    limits = problem.limits
-    limits.memory.require(LabelDual.bytes_for(labelling), "the solver", "raise the limit")
-    with closing(LabelDual(labelling, limits.threads, limits.stop)) as dual:
-        if is_convex(dual.graph):
-            with limits.statistics.running("convex steps"):
-                solve_by_steps(problem, dual)
-        return problem if problem.finished else _Rounds(LabelAscent(problem, labelling, dual)).run()
+class LabelRounds:
+    """`finish` gets what is left of the problem once sweeps and cores are of no more use."""
 
-
-class _Rounds:
-    def __init__(self, ascent: LabelAscent) -> None:
-        self.ascent, self.problem, self.dual = ascent, ascent.problem, ascent.dual
-        self._work = {"labelling": 0.0, "expansion": 0.0, "loose core": 0.0}
+    def __init__(self, problem: Problem, labelling: Labelling, finish: Callable[[Problem], None]) -> None:
+        self.problem, self.limits, self.tuning = problem, problem.limits, problem.limits.tuning
+        self.limits.memory.require(LabelDual.bytes_for(labelling), "the solver", "raise the limit")
+        self.dual = LabelDual(labelling, min(self.limits.threads, self.tuning.most_threads), self.limits.stop)
+        self.ascent = LabelAscent(problem, labelling, self.dual)
+        self._finish, self._steps = finish, self._course()
+        self._work: dict[str, float] = defaultdict(float)  # By engine.
         self._bounds: list[tuple[float, float]] = []  # After so much work on sweeps.
-        self._move_share = _FRUITFUL_MOVES
+        self._moves_gained = self.tuning.allows("expansion")
         self._shrinkage, self._round_work = 0.0, 1.0  # What the last round left of the gap, and what it took.
         self._core_budget = self._next_core = 0.0  # The last attempt's budget, and the sweeps' work before the next.
+
+    def run(self) -> None:
+        """Like `Scheduler.run`."""
+        rest = None
+        try:
+            while not self.problem.finished and time.monotonic() < self.limits.pause_at:
+                next(self._steps)
+        except StopIteration as end:
+            rest = end.value
+        finally:
+            self.dual.end_threads()
+        if rest:
+            del self.dual, self.ascent  # Unless the rest refers to them, this frees the shifts.
+            self._finish(rest)
+        elif not self.problem.finished:
+            self.limits.unfinished = self.run
 
     @cached_property
     def _stepped(self) -> Problem:
@@ -63,70 +64,75 @@ class _Rounds:
     def _gap(self) -> float:
         return max(self.problem.bound - self.problem.value, math.ulp(0))
 
-    def run(self) -> Problem:
-        sweeps, longest = 1, math.ceil(_LONGEST_ROUND * (1 + self.dual.measure_work / self.dual.pass_work) / 2)
-        while not self.problem.finished:
-            self._round(sweeps)
-            due = sweeps >= _FIRST_FULL_ROUND and self._work["labelling"] >= self._next_core
-            if due and not self.problem.finished and (rest := self._try_to_close()):
+    def _course(self) -> _Course:
+        if is_convex(self.dual.graph) and self.tuning.allows("convex steps"):
+            yield from self._charged("convex steps", solve_by_steps(self.problem, self.dual))
+        sweeps, longest = 1, self.tuning.longest_round * (1 + self.dual.measure_work / self.dual.pass_work) / 2
+        while True:
+            full = sweeps >= self.tuning.first_full_round
+            yield from self._round(sweeps, with_moves=full and self.tuning.allows("expansion"))
+            if full and self._work["labelling"] >= self._next_core and (rest := (yield from self._try_to_close())):
                 return rest
-            sweeps = min(2 * sweeps, longest)
-        return self.problem
+            sweeps = min(2 * sweeps, math.ceil(longest))
 
-    def _charge(self, engine: str, job: Callable[..., float], *arguments: object) -> None:
-        if not self.problem.finished:
-            with self.problem.limits.statistics.running(engine) as record:
-                work = job(*arguments)
-                record.work += work
-            self._work[engine] += work
-
-    def _round(self, sweeps: int) -> None:
-        gap, before = self._gap, sum(self._work.values())
-        self._charge("labelling", self.ascent.climb, sweeps)
-        self._charge("labelling", self.ascent.settle)
-        self._bounds.append((self._work["labelling"], self.problem.bound))
-        while sweeps >= _FIRST_FULL_ROUND and self._work["expansion"] < self._move_share * self._work["labelling"]:
-            value = self.problem.value
-            self._charge("expansion", self.ascent.expand)
-            self._move_share = _FRUITFUL_MOVES if self.problem.value > value else _IDLE_MOVES
-            if self.problem.finished:
+    def _charged(self, engine: str, steps: Steps) -> Steps:
+        while True:
+            with self.limits.statistics.running(engine) as record:
+                work = next(steps, None)
+                record.work += work or 0
+            self._work[engine] += work or 0
+            yield work or 0  # At the end too, as the engine may have stopped short.
+            if work is None:
                 return
-        self._shrinkage, self._round_work = self._gap / gap, sum(self._work.values()) - before
+
+    def _round(self, sweeps: int, *, with_moves: bool) -> Steps:
+        gap, before, work = self._gap, sum(self._work.values()), self._work
+        yield from self._charged("labelling", self.ascent.climb(sweeps))
+        self._bounds.append((work["labelling"], self.problem.bound))
+        while with_moves and work["expansion"] < self.tuning.expansion_work[not self._moves_gained] * work["labelling"]:
+            value = self.problem.value
+            yield from self._charged("expansion", self.ascent.expand())
+            self._moves_gained = self.problem.value > value
+        self._shrinkage, self._round_work = self._gap / gap, sum(work.values()) - before
 
     def _progress(self) -> float:
         """The share of the gap that the later half of the sweeps has closed."""
         earlier = next(bound for work, bound in reversed(self._bounds) if work <= self._work["labelling"] / 2)
         return (earlier - self.problem.bound) / (earlier - self.problem.bound + self._gap)
 
-    def _try_to_close(self) -> Problem | None:
-        """Try the core if it is affordable. Return the rest of the problem once sweeps and cores are of no use."""
-        slow, swept = self._progress() < _SLOW, self._work["labelling"]
-        budget = max(2 * self._core_budget, swept) if slow else _CORE_SHARE * swept - self._work["loose core"]
+    def _try_to_close(self) -> _Course:
+        """Try the core if it is affordable. Once sweeps are slow and a core is no help, return the rest."""
+        tuning, swept = self.tuning, self._work["labelling"]
+        slow = self._progress() < tuning.slow_sweeps
+        budget = (
+            max(2 * self._core_budget, swept) if slow else tuning.label_core_work * swept - self._work["loose core"]
+        )
         if budget <= self._core_budget:
             return None
-        self._next_core = _CORE_SPACING * swept
+        self._next_core = tuning.label_core_spacing * swept
         self._stepped.tighten(self.ascent.bound)
         core = LabelCore(self._stepped, self.ascent)
-        needed = core.work * (_BRISK_HEADROOM if self._shrinkage < _BRISK else _HEADROOM)
-        if slow and (core.share > _LARGEST_CORE or needed == math.inf):
+        headroom = tuning.brisk_headroom if self._shrinkage < tuning.brisk_shrinkage else tuning.label_core_headroom
+        needed = headroom * core.work if tuning.allows("loose core") else math.inf
+        if slow and (core.share > tuning.largest_core or needed == math.inf):
             return self._rest(math.inf)
-        if slow and self._core_budget and (rest := self._rest(budget / _BRISK_HEADROOM)):
+        if slow and self._core_budget and (rest := self._rest(budget / tuning.brisk_headroom)):
             return rest
         if slow or needed <= budget:
             self._core_budget = max(budget, needed)
-            self._charge("loose core", self._solve_core, core)
+            yield from self._charged("loose core", self._solve_core(core))
         return None
 
-    def _solve_core(self, core: LabelCore) -> float:
+    def _solve_core(self, core: LabelCore) -> Steps:
         """Whenever the budget runs out, it doubles if the gap has shrunk faster than in the last round of sweeps."""
         spent, checked, gap = 0.0, 0.0, self._gap
         for work in core.solve(solve_alone):
+            yield work
             if (spent := spent + work) > self._core_budget:
-                spent += core.harvest()
+                yield core.harvest()
                 if self._gap >= gap * self._shrinkage ** ((spent - checked) / self._round_work):
-                    break
+                    return
                 self._core_budget, checked, gap = 2 * spent, spent, self._gap
-        return spent
 
     def _rest(self, most_work: float) -> Problem | None:
         """The whole without the labels that cannot beat the cutoff, unless it is too dear for the general engines."""
@@ -135,11 +141,11 @@ class _Rounds:
         live = self.dual.prune(nodes, np.full(len(nodes), bound - cutoff), self.ascent.states)
         excerpt = Excerpt(self.dual, nodes, live, bound)
         work = starting_work(problem, excerpt)
-        if work == most_work == math.inf and self._progress() < _SPENT and self._move_share == _IDLE_MOVES:
+        if work == most_work == math.inf and self._progress() < self.tuning.spent_sweeps and not self._moves_gained:
             raise MemoryError  # Nothing that fits can do any more.
         if work >= most_work:
             return None
-        if excerpt.entry_count > _WORTH_PRUNING * problem.model.entry_count:
+        if excerpt.entry_count > self.tuning.worth_shrinking * problem.model.entry_count:
             return self.problem
         if bound - self.ascent.losses.total - self.problem.value < problem.slack / 4:
             return simplified(Reduced(problem, excerpt, cutoff))

@@ -1,35 +1,42 @@
 """Starting the engines for labelling problems, such as images: pairs of like variables that share a table."""
 
-from mapsolve.model.flat import FlatModel
+from collections.abc import Callable
+from functools import partial
+
 from mapsolve.presolve.restriction import Unchanged
 from mapsolve.runtime.problem import Problem, Reduced
 from mapsolve.strategy.scheduler import Scheduler
 
-_LEAST_ENTRIES = 200_000  # Below this the general engines are done about as soon.
-_LEAST_SHARING = 32  # Pairs for each table.
 
-
-def before_general_engines(problem: Problem) -> Problem:
-    """What is left for the engines that take no weights."""
-    if _may_be_labelling(problem.model) and problem.limits.tuning.allows("labelling"):
-        from mapsolve.strategy.label_rounds import solve_labelling
+def before_general_engines(problem: Problem, general: Callable[[Problem], None]) -> None:
+    """Solve it as a labelling problem if it is one, and give what is left to `general`, which takes no weights."""
+    finish, tuning = partial(_with_weights_applied, general), problem.limits.tuning
+    if _may_be_labelling(problem) and tuning.allows("labelling"):
+        from mapsolve.strategy.label_rounds import LabelRounds
         from mapsolve.structure.labelling import as_labelling
 
-        if labelling := as_labelling(problem.model, _LEAST_SHARING):
-            problem = solve_labelling(problem, labelling)
+        if labelling := as_labelling(problem.model, tuning.labelling_sharing):
+            LabelRounds(problem, labelling, finish).run()
+            return
+    finish(problem)
+
+
+def _with_weights_applied(general: Callable[[Problem], None], problem: Problem) -> None:
     model = problem.model
-    if problem.finished or model.weights is None or model.kinds is not None:
-        return problem
-    fits = problem.limits.memory.allows(8 * model.entry_count)
-    return Reduced(problem, Unchanged(model.written_out)) if fits else problem
+    # Pruning may leave no variable, and yet a gap that is all rounding.
+    if problem.finished or not model.variable_count:
+        return
+    if model.weights is not None and model.kinds is None and problem.limits.memory.allows(8 * model.entry_count):
+        problem = Reduced(problem, Unchanged(model.written_out))
+    general(problem)
 
 
-def _may_be_labelling(model: FlatModel) -> bool:
+def _may_be_labelling(problem: Problem) -> bool:
     """A test that takes no pass over the model. Binary models are better served by one flow."""
-    counts = model.counts
+    model, counts = problem.model, problem.model.counts
     shares_tables = len(model.table_start) <= model.factor_count
-    alike = counts.least_size == counts.largest_size > 2
-    return shares_tables and alike and counts.largest_arity == 2 and counts.entries >= _LEAST_ENTRIES
+    like_pairs = counts.least_size == counts.largest_size > 2 and counts.largest_arity == 2
+    return shares_tables and like_pairs and counts.entries >= problem.limits.tuning.labelling_entries
 
 
 def add_expansion(scheduler: Scheduler, problem: Problem, delay: float) -> None:

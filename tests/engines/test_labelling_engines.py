@@ -138,7 +138,7 @@ def test_steps_prove_convex_problems():
         picture = convex_picture(seed, pairs.max() + 1, 6 if small else 40, pairs)
         tracker, dual = dual_of(picture)
         assert is_convex(dual.graph)
-        solve_by_steps(tracker, dual)
+        list(solve_by_steps(tracker, dual))
         assert tracker.result("steps").status == "optimal"
         assert not small or tracker.value == pytest.approx(picture.optimum(), abs=1e-9)
 
@@ -171,5 +171,5 @@ def test_strips_on_threads_repeat_and_reach_the_same_bound():
     assert shared - losses.nodes.sum() - losses.edges.sum() == pytest.approx(
         picture.values(dual.in_model_order(states))
     )
-    dual.close()
-    again[0].close()
+    dual.end_threads()
+    again[0].end_threads()

@@ -1,16 +1,19 @@
+import itertools
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from labelling_cases import Picture, distance_table, grid_pairs, noisy_picture, random_picture
 
 import mapsolve
+from mapsolve.runtime.lattice import in_whole_steps
 from mapsolve.runtime.problem import Limits
 from mapsolve.runtime.tracker import Tracker
 from mapsolve.runtime.tuning import Tuning
 from mapsolve.strategy.auto import solve_by_engines
 from mapsolve.strategy.label_cores import LabelCore
-from mapsolve.strategy.label_rounds import solve_labelling
+from mapsolve.strategy.label_rounds import LabelRounds
 from mapsolve.strategy.refinement import solve_alone
 
 
@@ -21,17 +24,15 @@ def solved(model, evidence=None, off=()):
 
 
 def test_rounds_and_what_they_leave_match_brute_force():
-    left = 0
+    left = []
     for seed in range(120):
         picture = random_picture(seed) if seed % 2 else frustrated_picture(2, 3 + seed % 7, seed)
         tracker, labelling = picture.start()
-        rest = solve_labelling(tracker, labelling)
-        left += not rest.finished
-        solve_by_engines(rest)
+        LabelRounds(tracker, labelling, lambda rest: left.append(solve_by_engines(rest))).run()
         result = tracker.result("test")
         assert result.status == "optimal"
         assert result.log_value == pytest.approx(picture.optimum(), abs=tracker.precision.fine)
-    assert 5 < left < 100
+    assert 5 < len(left) < 100
 
 
 def test_cores_on_unfinished_shifts_never_cut_off_the_optimum():
@@ -94,3 +95,26 @@ def test_limits_leave_an_answer_and_a_bound():
         assert result.stopped_by in limit
         assert picture.values(result.states) == pytest.approx(result.log_value)
         assert result.log_value < result.upper_bound < math.inf
+
+
+def test_a_paused_solve_goes_on_as_if_it_had_not_paused(monkeypatch):
+    model = noisy_picture(0, grid_pairs(24, 24, diagonals=True), 16, distance_table(16, 1, 2) / 2).model
+    (expected, engines), ticks, pauses = solved(model), itertools.count(), 0
+    monkeypatch.setattr("mapsolve.strategy.label_rounds.time", SimpleNamespace(monotonic=lambda: next(ticks) % 5))
+    tracker = Tracker(model, {}, Limits(pause_at=4))
+    solve_by_engines(tracker)
+    while go_on := tracker.limits.unfinished:
+        tracker.limits.unfinished, pauses = None, pauses + 1
+        go_on()
+    assert pauses > 2
+    assert tracker.result("auto").log_value == expected.log_value
+    assert tracker.limits.statistics.engines["labelling"].work == engines["labelling"].work
+
+
+def test_a_gap_of_less_than_a_step_ends_the_solve():
+    tracker, _ = noisy_picture(0, grid_pairs(9, 3), 5, distance_table(5, 1, 2), whole=True).start()
+    optimum = mapsolve.solve(tracker.graph, method="ve")
+    tracker.offer(optimum.states)
+    tracker.tighten(optimum.log_value + 0.7)
+    in_whole_steps(tracker)
+    assert tracker.solved
