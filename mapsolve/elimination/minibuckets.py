@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from mapsolve.elimination.buckets import poll
+from mapsolve.elimination.buckets import Elimination, poll
 from mapsolve.elimination.calibration import KeptElimination, calibration_memory, normalised
 from mapsolve.kernels.base import Stop
 from mapsolve.model.flat import FlatModel
@@ -45,7 +45,7 @@ class MiniBuckets:
         self.state_origin = gather_runs(model.state_start, self.origin)[1]
         self.shares: Floats = 1.0 / np.bincount(self.origin)[self.origin]
         self.shifts = np.zeros(len(self.state_origin))
-        self._maximised = maximised[self.origin]
+        self._maximised, self._stop = maximised[self.origin], stop
 
     def _weights(self, temperature: float) -> Floats:
         return np.where(self._maximised, temperature * self.shares, self.shares)
@@ -54,6 +54,13 @@ class MiniBuckets:
         """The elimination whose value is the bound, on the live states only. A temperature softens the maxima."""
         bias = self.shifts if live is None else np.where(live[self.state_origin], self.shifts, -np.inf)
         return KeptElimination(self.plan, self._weights(temperature)[self.plan.order], bias)
+
+    def summed_out(self) -> FlatModel:
+        """A model of the maximised variables, which must come last, that lies nowhere below the sum over the others."""
+        steps = self.plan.order[~self._maximised[self.plan.order]]
+        elimination = Elimination(Plan(self.plan.model, steps, self._stop), self.shares[steps], bias=self.shifts)
+        rest, behind = elimination.model, self.origin[elimination.remaining_variables]
+        return rest.replace(sizes=self.model.sizes, scope_vars=behind[rest.scope_vars]).over(np.unique(behind))
 
     def merged(self, marginals: Floats) -> Floats:
         """The marginals of the copies, averaged into those of the variables."""

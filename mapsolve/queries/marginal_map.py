@@ -11,12 +11,11 @@ from typing import Any
 import numpy as np
 
 from mapsolve.elimination.buckets import StoppedError
-from mapsolve.engines.marginal_search import MarginalSearch
 from mapsolve.model.factor import name_list
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.precision import ROUNDING
 from mapsolve.model.result import Result, Status
-from mapsolve.model.variables import Assignment, Variables
+from mapsolve.model.variables import Assignment
 from mapsolve.queries.distribution import Distribution
 from mapsolve.queries.evidence import only_exclude, separate
 from mapsolve.queries.options import ModelSource, as_model, make_limits
@@ -27,12 +26,15 @@ from mapsolve.queries.posterior import (
     require_memory,
 )
 from mapsolve.queries.solve import solve
+from mapsolve.runtime.marginal import MarginalProblem
 from mapsolve.runtime.supervision import within_limits
-from mapsolve.structure.orders import Plan, best_plan, require_planning
+from mapsolve.structure.orders import require_planning
+from mapsolve.support.arrays import Ints
 from mapsolve.support.interrupts import single_interrupt
 
 # Above this many table entries, a search goes before the elimination, so that a time limit finds an answer ready.
 _MOST_WORK_AT_ONCE = 1e8
+_LEAST_SUMS = 20  # A search pays only where the elimination costs as much as scoring so many assignments.
 
 
 @single_interrupt()
@@ -62,76 +64,101 @@ def marginal_map(
         return replace(whole, states=states, variables=model.variables.select(chosen))
     posterior = Distribution(model, evidence, soft_evidence, memory_limit, chosen)
     require_planning(posterior.model, limits.memory)
-    search = MarginalSearch(posterior.model, np.flatnonzero(np.isin(posterior.free, chosen)), limits)
-    method, stopped_by, names = "ve", None, model.variables.select(chosen)
+    search, stopped_by = _Search(MarginalProblem(posterior.model, np.isin(posterior.free, chosen), limits)), None
     try:
         if posterior.offset > -math.inf:
-            stages, cost = search.maximised.astype(np.int64), ORDERING_COST * len(search.model.scope_vars)
-            plan = within_limits(lambda: best_plan(search.model, stages, stop=limits.stop), limits, cost)
-            fits = limits.memory.allows(plan.memory())
-            if not fits or plan.work > _MOST_WORK_AT_ONCE:
-                method = "search"
-                _search(search, plan, fits)
-            if not search.solved:
-                within_limits(lambda: search.eliminate(plan), limits, plan.work)
-                method = "ve"
+            search.run()
     except StoppedError as error:
         stopped_by = error.args[0]
     except KeyboardInterrupt:
         stopped_by = "interrupt"
-    if stopped_by and search.best[1] is None:
-        search.settle_for(greedy_states(search.model, limits.stop) if search.start is None else search.start)
-    return _result(posterior, search, chosen, names, method, stopped_by, time.monotonic() - started)
+    if stopped_by:
+        search.settle()
+    return _result(posterior, search, chosen, stopped_by, time.monotonic() - started)
+
+
+class _Search:
+    """Invariant: the values of the `parts` add up to that of the whole, and so do their bounds."""
+
+    def __init__(self, whole: MarginalProblem) -> None:
+        self.whole, self.limits, self.parts, self.method = whole, whole.limits, [whole], "ve"
+        self._start: Ints | None = None
+
+    def run(self) -> None:
+        whole, limits = self.whole, self.limits
+        plan = within_limits(lambda: whole.constrained_plan, limits, ORDERING_COST * len(whole.model.scope_vars))
+        if plan.work <= _MOST_WORK_AT_ONCE and limits.memory.allows(plan.memory()):
+            within_limits(whole.eliminate, limits, plan.work)
+            return
+        self.parts = whole.parts()
+        dear = within_limits(lambda: [part for part in self.parts if not _eliminate_if_best(part)], limits)
+        for part in dear:
+            advice = "log_partition_bounds can bound the value of states that you choose"
+            require_memory(limits.memory, part.sum_plan, part.sum_plan.memory(), advice)
+        if dear and all(part.bound > -math.inf for part in self.parts):
+            self.method = "search"
+            if self._find_start():
+                within_limits(lambda: self._search(dear), limits)
+
+    def _find_start(self) -> bool:
+        """Among zeros, the solver is far better at finding a possible assignment, or at proving that there is none."""
+        limits, seconds = self.limits, self.limits.deadline - time.monotonic()
+        options: dict[str, Any] = {} if seconds == math.inf else {"time_limit": max(0.0, seconds)}
+        graph = FactorGraph.from_flat(self.whole.model)
+        start = solve(graph, gap=math.inf, threads=1, memory_limit=limits.memory.bytes, **options)
+        self._start = start.states
+        if start.stopped_by == "interrupt":
+            raise KeyboardInterrupt
+        if start.status == "infeasible":
+            self.parts[0].tighten(-math.inf)
+        return start.status != "infeasible"
+
+    def _search(self, parts: list[MarginalProblem]) -> None:
+        from mapsolve.strategy.marginal import solve_parts
+
+        if self._start is not None:
+            for part in parts:
+                part.offer(self._start[part.variables[part.query]])
+        solve_parts(parts)
+
+    def settle(self) -> None:
+        """Give states to the parts that were stopped before any sum."""
+        if waiting := [part for part in self.parts if part.states is None]:
+            start = greedy_states(self.whole.model, self.limits.stop) if self._start is None else self._start
+            for part in waiting:
+                part.settle_for(start[part.variables])
+
+
+def _eliminate_if_best(part: MarginalProblem) -> bool:
+    plan = part.constrained_plan
+    if best := part.limits.memory.allows(plan.memory()) and (
+        plan.work <= _MOST_WORK_AT_ONCE or plan.work < _LEAST_SUMS * part.sum_plan.work
+    ):
+        part.eliminate()
+    else:
+        _ = part.sum_plan  # Found here, where a limit can stop that.
+    return best
 
 
 def _result(
-    posterior: Distribution,
-    search: MarginalSearch,
-    chosen: list[int],
-    names: Variables,
-    method: str,
-    stopped_by: str | None,
-    seconds: float,
+    posterior: Distribution, search: _Search, chosen: list[int], stopped_by: str | None, seconds: float
 ) -> Result:
-    (value, found), states = search.best, None
-    bound, solved = max(value, search.bound), search.solved or posterior.offset == -math.inf
-    if found is not None:
+    parts, states = search.parts, None
+    value, bound = math.fsum(part.value for part in parts), math.fsum(max(part.value, part.bound) for part in parts)
+    solved = all(part.solved for part in parts) or bound + posterior.offset == -math.inf
+    if value > -math.inf:
         posterior.check_limit(value)
         assignment = np.zeros(len(posterior.free), np.int64)
-        assignment[search.query] = found
+        for part in parts:
+            assert part.states is not None
+            assignment[part.variables[part.query]] = part.states
         states = posterior.undo(assignment)[chosen]
         if solved and not posterior.resolves(value, bound - value):
-            solved, stopped_by = False, "precision"
+            solved, stopped_by = False, None
     upper_bound = float(posterior.restore(bound if solved else bound + ROUNDING * posterior.magnitude(bound)))
     if not solved:
         upper_bound += ROUNDING * abs(upper_bound)
-    figures = float(posterior.restore(value)), upper_bound, seconds, None if solved else stopped_by
-    return Result(Status.of(found is not None, solved), method, *figures, states, names)
-
-
-def _search(search: MarginalSearch, constrained: Plan, fits: bool) -> None:
-    """Search to the end, or for a share of what the constrained elimination costs if that fits."""
-    limits = search.limits
-    sum_plan = within_limits(lambda: search.sum_plan, limits)
-    if fits and sum_plan.work > constrained.work / 20:
-        return
-    advice = "log_partition_bounds can bound the value of states that you choose"
-    require_memory(limits.memory, sum_plan, sum_plan.memory(), advice)
-    # A good assignment of all variables is a fair start, and among zeros the solver is far better at finding one.
-    seconds, whole = (limits.deadline - time.monotonic()) / 8, FactorGraph.from_flat(search.model)
-    until: dict[str, Any] = {"gap": math.inf} if seconds == math.inf else {"time_limit": max(0.0, seconds)}
-    start = solve(whole, threads=1, memory_limit=limits.memory.bytes, **until)
-    if start.stopped_by == "interrupt":
-        raise KeyboardInterrupt
-
-    search.start = start.states
-
-    def work() -> None:
-        if start.states is not None:
-            search.offer(start.states[search.query])
-        search.search(constrained, constrained.work / 4 if fits else math.inf)
-
-    if start.status == "infeasible":
-        search.bound = -math.inf
-    else:
-        within_limits(work, limits)
+    figures = float(posterior.restore(value)), upper_bound, seconds, None if solved else stopped_by or "precision"
+    statistics = search.limits.statistics.snapshot() if search.method == "search" else None
+    status, names = Status.of(states is not None, solved), posterior.variables.select(chosen)
+    return Result(status, search.method, *figures, states, names, statistics=statistics)

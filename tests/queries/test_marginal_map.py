@@ -4,10 +4,7 @@ from distributions import chain_model, marginal, network_case
 from oracle import grid_case, random_case
 
 import mapsolve
-from mapsolve.engines import marginal_search
-from mapsolve.presolve.restriction import condition
-from mapsolve.runtime.problem import Limits
-from mapsolve.structure.orders import best_plan
+from mapsolve.runtime.tuning import tuned
 
 
 def with_query(seed):
@@ -28,20 +25,32 @@ def test_elimination_matches_brute_force(seed):
         assert sums[tuple(result.states)] == pytest.approx(sums.max())
 
 
-@pytest.mark.parametrize("node_work", [0.3, 3e-6])
-@pytest.mark.parametrize("seed", range(50))
-def test_the_search_holds_a_valid_bound_and_ends_at_the_optimum(seed, node_work, monkeypatch):
-    monkeypatch.setattr(marginal_search, "_NODE_WORK", node_work)
-    case, query = with_query(seed)
-    best = marginal(case.joint(), query, np.logaddexp.reduce).max()
-    given = condition(case.model.flat, case.evidence)
-    for most_work in 1, np.inf:
-        free_query = np.flatnonzero(np.isin(given.free_variables, query))
-        search = marginal_search.MarginalSearch(given.model, free_query, Limits())
-        search.search(best_plan(given.model, search.maximised.astype(int)), most_work)
-        assert search.best[0] - 1e-9 <= best <= search.bound + 1e-9
-    assert search.solved
-    assert search.best[0] == pytest.approx(best, abs=1e-6)
+@pytest.mark.parametrize("seed", range(60))
+def test_parts_are_searched_to_the_optimum(seed, monkeypatch):
+    monkeypatch.setattr("mapsolve.queries.marginal_map._eliminate_if_best", lambda _: False)
+    monkeypatch.setattr("mapsolve.queries.marginal_map._MOST_WORK_AT_ONCE", 0)
+    monkeypatch.setattr("mapsolve.runtime.marginal._MOST_PARTS", 3)
+    case, rng = random_case(seed, variables=11, density=1), np.random.default_rng(seed)
+    query = rng.permutation(len(case.sizes))[: rng.integers(len(case.sizes))].tolist()
+    sums = marginal(case.joint(), query, np.logaddexp.reduce)
+    with tuned(switched_off=frozenset({"elimination"})):
+        result = mapsolve.marginal_map(case.model, query, case.evidence)
+    assert result.status == ("optimal" if sums.max() > -np.inf else "infeasible")
+    assert result.upper_bound == pytest.approx(sums.max(), abs=1e-6)
+    assert result.states is None or sums[tuple(result.states)] == pytest.approx(result.log_value)
+    assert result.log_value == pytest.approx(sums.max(), abs=1e-6)
+
+
+def test_independent_grids_are_proved_apart():
+    model, grids = mapsolve.FactorGraph(), [grid_case(seed, 5, 5) for seed in range(6)]
+    model.add_variables(150, 2)
+    for first, grid in zip(range(0, 150, 25), grids, strict=True):
+        for scope, table in grid.factors:
+            model.add_factor([first + variable for variable in scope], table, log=True)
+    query = [0, 1, 2, 3, 4, 5, 9, 10, 14, 15, 19, 20, 21, 22, 23, 24]
+    result = mapsolve.marginal_map(model, [v for v in range(150) if v % 25 in query], memory_limit="30K")
+    assert (result.method, result.status) == ("search", "optimal")
+    assert result.log_value == pytest.approx(sum(mapsolve.marginal_map(grid.model, query).log_value for grid in grids))
 
 
 def test_it_differs_from_the_map():
