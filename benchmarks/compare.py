@@ -1,92 +1,89 @@
-"""Run mapsolve and eight peer configurations over a corpus, print the comparison, and draw models proved against time.
+"""Run mapsolve and the best peer over both corpora, print the comparison, and draw models proved against time.
 
     python benchmarks/compare.py SUITE RUNS
 
-SUITE holds `corpus/map` (competition models with reference values) and `referee` (runs each solver as a whole
-process and scores its answer independently). RUNS keeps the peers' environment and all finished runs, so a second
-call repeats only mapsolve's. The first call takes about an hour.
+SUITE holds `referee`, which runs each solver as a whole process and scores its answer independently, and the corpora,
+each with a full run of all peers. That run picks each model's best peer, which then runs again on this machine. RUNS
+keeps the peers' environment and their finished runs, so a second call repeats only mapsolve's.
 """
 
 import argparse
 import json
 import os
+import re
 import subprocess
 import sys
 import venv
-from collections import defaultdict
 from pathlib import Path
 
-LIMIT = 20
-# Each peer, with the families to which its settings apply.
-PEERS = {
-    "toulbar2": "",
-    "toulbar2-vacint": "",
-    "toulbar2-pwc": "bayes|interaction|pedigree|promedas|wcsp",
-    "toulbar2-pils": "dbn|detection|grid|interaction",
-    "toulbar2-vns": "grid|pedigree|wcsp",
-    "cpsat": "",
-    "highs": "",
-    "cbc": "",
-}
-DRAWN = {"mapsolve": "mapsolve", "best peer": "best peer, model by model", "toulbar2": "toulbar2"}
-DRAWN |= {"cpsat": "CP-SAT", "highs": "HiGHS", "cbc": "CBC"}
+CORPORA = {"applications": ("Applications", 10), "map": ("Competition models", 20)}  # Titles and seconds.
 
 
 def peer_python(folder: Path) -> Path:
     if not (folder / "ready").exists():
         venv.create(folder, with_pip=True)
-        packages = ["scipy", "highspy", "pulp<4", "pytoulbar2", "ortools"]
+        packages = ["scipy", "highspy", "pulp<4", "pytoulbar2", "ortools", "python-sat"]
         subprocess.run([folder / "bin/pip", "install", "--quiet", *packages], check=True)
         (folder / "ready").touch()
     return folder / "bin/python"
 
 
-def proof_times(paths: list[Path]) -> dict[str, list[float]]:
-    times: dict[str, dict[str, float]] = defaultdict(dict)
-    for run in (json.loads(line) for path in paths for line in path.read_text().splitlines()):
-        if run["status"] == "optimal" and run["seconds"] <= LIMIT:
-            times[run["solver"]][run["instance"]] = run["seconds"]
-            if run["solver"] != "mapsolve":
-                best = times["best peer"]
-                best[run["instance"]] = min(run["seconds"], best.get(run["instance"], LIMIT))
-    return {solver: sorted(by_model.values()) for solver, by_model in times.items()}
+def read_runs(path: Path) -> list[dict]:
+    return [json.loads(line) for line in path.read_text().splitlines()]
 
 
-def draw(times: dict[str, list[float]], path: Path) -> None:
+def proved(run: dict) -> bool:
+    return run["status"] == "optimal" and run["seconds"] <= run["limit"]
+
+
+def quickest(runs: list[dict]) -> dict[str, dict]:
+    return {run["instance"]: run for run in sorted(filter(proved, runs), key=lambda run: -run["seconds"])}
+
+
+def compare(python: Path, suite: Path, folder: Path, corpus: str) -> tuple[list[dict], list[dict]]:
+    """Our runs and the peers'. A peer that proved nothing in the full run counts as it stands there."""
+    ours, again, failed = (folder / f"{corpus}-{name}.jsonl" for name in ("ours", "peers", "unproved"))
+    models, full = suite / "corpus" / corpus, read_runs(suite / "corpus" / corpus / "peers.jsonl")
+    run = [python, "-B", suite / "referee/run.py", "--corpus", models, "--seconds", str(CORPORA[corpus][1])]
+    for instance, best in quickest(full).items():
+        subprocess.run([*run, "--only", f"^{re.escape(instance)}$", again, best["solver"]], check=True)
+    failed.write_text("".join(json.dumps(run) + "\n" for run in full if not proved(run)))
+    ours.unlink(missing_ok=True)
+    subprocess.run([*run, ours, "mapsolve"], check=True)
+    report = [suite / "referee/report.py", failed, again, ours, "--reference", models / "reference.csv"]
+    subprocess.run([python, "-B", *report], check=True)
+    return read_runs(ours), read_runs(again)
+
+
+def draw(runs: dict[str, tuple[list[dict], list[dict]]], path: Path) -> None:
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(7.5, 4.2), layout="constrained")
-    axes = figure.subplots()
-    for solver, label in DRAWN.items():
-        seconds = times.get(solver, [])
-        counts = [*range(len(seconds) + 1), len(seconds)]
-        width = 2.6 if solver == "mapsolve" else 1.4
-        axes.step([0.03, *seconds, LIMIT], counts, where="post", linewidth=width, label=f"{label} ({len(seconds)})")
-    axes.set(xscale="log", xlim=(0.03, LIMIT), ylim=(0, 48), ylabel="Models proved optimal, of 48")
-    axes.set_xlabel("Seconds per model (whole process, one thread)")
-    axes.set_xticks([0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20], ["0.05", "0.1", "0.2", "0.5", "1", "2", "5", "10", "20"])
-    axes.grid(alpha=0.3)
-    axes.legend(loc="upper left", fontsize="small")
-    figure.savefig(path, dpi=130)
+    figure = Figure(figsize=(9, 3.8), layout="constrained")
+    for axes, (corpus, (ours, theirs)) in zip(figure.subplots(1, len(runs)), runs.items(), strict=True):
+        title, limit = CORPORA[corpus]
+        for label, own in ("mapsolve", ours), ("best peer, model by model", theirs):
+            seconds = sorted(run["seconds"] for run in quickest(own).values())
+            counts = [*range(len(seconds) + 1), len(seconds)]
+            axes.step([0.03, *seconds, limit], counts, where="post", linewidth=2, label=f"{label} ({len(seconds)})")
+        axes.set(xscale="log", xlim=(0.03, limit), ylim=(0, len(ours)), title=title)
+        axes.set(xlabel="Seconds per model (whole process, one thread)", ylabel=f"Models proved, of {len(ours)}")
+        axes.set_xticks(ticks := [0.1, 0.3, 1, 3, 10], map(str, ticks))
+        axes.grid(alpha=0.3)
+        axes.legend(loc="lower right", fontsize="small")
+    figure.savefig(path, dpi=110)
 
 
-def main() -> int:
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("suite", type=Path)
     parser.add_argument("runs", type=Path)
     parser.add_argument("--plot", type=Path, default=Path(__file__).resolve().parents[1] / "docs/proved.png")
     arguments = parser.parse_args()
     arguments.runs.mkdir(parents=True, exist_ok=True)
-    python = [peer_python(arguments.runs / "venv"), "-B"]
-    referee, ours, peers = arguments.suite / "referee", arguments.runs / "ours.jsonl", arguments.runs / "peers.jsonl"
+    python = peer_python(arguments.runs / "venv")
     os.environ.setdefault("MAPSOLVE", str(Path(sys.executable).with_name("mapsolve")))
-    for peer, families in PEERS.items():
-        subprocess.run([*python, referee / "run.py", peers, peer, "--only", families], check=True)
-    ours.unlink(missing_ok=True)
-    subprocess.run([*python, referee / "run.py", ours, "mapsolve"], check=True)
-    draw(proof_times([peers, ours]), arguments.plot)
-    return subprocess.run([*python, referee / "report.py", peers, ours], check=False).returncode
+    draw({corpus: compare(python, arguments.suite, arguments.runs, corpus) for corpus in CORPORA}, arguments.plot)
 
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    main()
