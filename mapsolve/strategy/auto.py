@@ -52,7 +52,7 @@ def solve_by_engines(problem: Problem) -> None:
 
 def _solve_by_general_engines(problem: Problem) -> None:
     from mapsolve.strategy.labelling import add_expansion
-    from mapsolve.strategy.logic import add_logic_engines, is_logical, start_with_cores
+    from mapsolve.strategy.logic import add_logic_after_presolve, add_logic_before_presolve, is_logical
 
     model, scheduler = problem.model, Scheduler(problem, problem.limits.threads)
     binary = is_binary_pairwise(model)
@@ -63,8 +63,7 @@ def _solve_by_general_engines(problem: Problem) -> None:
     # Among pairs of two-state variables a packing is likely, and its own search is the quicker.
     if packing_first := (logical := is_logical(problem)) and binary:
         _add_packing(scheduler, problem, 0)
-    if logical:
-        start_with_cores(scheduler, problem)
+    add_logic_before_presolve(scheduler, problem, logical=logical)
     if problem.finished:
         return
     from mapsolve.strategy.quadratic import add_quadratic_engines, is_sparse
@@ -78,7 +77,7 @@ def _solve_by_general_engines(problem: Problem) -> None:
             eliminate_if_cheap(part)
             if not part.finished:
                 _add_general_engines(scheduler, part)
-                add_logic_engines(scheduler, part, again=logical)
+                add_logic_after_presolve(scheduler, part, logical=logical)
                 if is_binary_pairwise(part.model):
                     add_quadratic_engines(scheduler, part)
     if not binary and not problem.finished:

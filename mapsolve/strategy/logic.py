@@ -1,4 +1,4 @@
-"""When clause learning runs: first on models that are mostly constraints, and later on any model with zeros."""
+"""When clause learning runs: first on models that are mostly constraints, and later on any with few distinct costs."""
 
 from __future__ import annotations
 
@@ -9,21 +9,36 @@ import numpy as np
 
 from mapsolve.kernels.presolve.recognition import Patterns
 from mapsolve.model.flat import NOISY_MAX, TABLE, FlatModel
+from mapsolve.presolve.roof import is_binary_pairwise
 from mapsolve.runtime.problem import Pause, Problem, Steps
 from mapsolve.strategy.scheduler import Scheduler
 from mapsolve.strategy.shrinking import presolve_work
-from mapsolve.support.arrays import gather_runs
+from mapsolve.support.arrays import Mask
 
 _MOST_GRADED = 0.1  # The share of the factors of several variables that a logical model may have as tables of costs.
-_FEW_LEVELS, _MOST_LEVELS = 2, 8  # For cores to go first, and to run at all.
-_MOST_STEPS = 1000  # Of whole costs within one table, in a model without zeros.
-_FIRST_TRY = 3e7  # Work, about what loading and starting the other engines takes.
-_EXTENSION = 2e8  # More work, for as long as the cores stay promising.
-_SATISFYING_DELAY, _CORES_DELAY = 3e7, 6e7  # Work, within which the other engines finish most models.
-_SECOND_CORES_DELAY = 3e8  # A search that is stuck on one core may go through on the presolved model.
+# A level is a distinct cost within a table, and each takes a literal and a core of its own.
+_FEW_LEVELS, _MOST_LEVELS = 4, 12  # Unary ones per variable: for cores to go first, and to run at all.
+_MOST_LEVELS_IN_ALL = 20_000  # Unless the model is logical. Cores were of no use on any with more.
+_ENTRIES_PER_LEVEL = 3  # At least, in a model without zeros.
+_SAMPLED_TABLES, _SAMPLED_ENTRIES = 32, 2000
+
+# All in work.
+_FIRST_TRY = 3e7  # About what loading and starting the other engines takes.
+_EXTENSION = 2e8  # Of that try, for as long as the cores stay promising.
+_SATISFYING_DELAY, _CORES_DELAY = 3e7, 6e7  # Within these the other engines finish most models.
+_SECOND_CORES_DELAY = 3e8  # Presolve helps cores on some models and hinders them on others, so both get a search.
 _REPAIRS_DELAY = 1.5e8  # Local search goes first, as its moves take a millionth of the time.
-_PROMISING = 3  # Doublings of the work so far that a proof would take, at the rate of the last.
+
+_PROMISING = 2  # Doublings of the work so far that a proof would take, at the rate of the last.
 _LONGEST_PAUSE = 30  # Work that the others do for each unit of the cores'.
+
+
+def _levels(model: FlatModel, chosen: Mask) -> float:
+    """About how many distinct finite costs the chosen factors have in all. Other kinds than tables count as one."""
+    sample = (factors := np.flatnonzero(chosen))[:: len(factors) // _SAMPLED_TABLES + 1]
+    tables = [model.entries(factor) for factor in sample[model.factor_kinds[sample] == TABLE]]
+    counts = [len(set(table[:: len(table) // _SAMPLED_ENTRIES + 1].tolist()) - {-math.inf}) - 1 for table in tables]
+    return (sum(counts) + len(sample) - len(tables)) * len(factors) / max(1, len(sample))
 
 
 def is_logical(problem: Problem) -> bool:
@@ -38,14 +53,16 @@ def is_logical(problem: Problem) -> bool:
     several, kinds = model.arities > 1, model.factor_kinds
     graded = several & (least < greatest)[model.table_of] & (kinds == TABLE) & (Patterns(model).lone_entries(4) < 0)
     few_graded = np.count_nonzero(graded | (kinds == NOISY_MAX)) < _MOST_GRADED * np.count_nonzero(several)
-    return bool(few_graded) and _cost_levels(model) <= _FEW_LEVELS
+    return bool(few_graded) and _levels(model, ~several) <= _FEW_LEVELS * model.variable_count
 
 
-def _cost_levels(model: FlatModel) -> float:
-    """Distinct unary values per variable. Each level of a variable's costs takes a core of its own."""
-    unary = np.flatnonzero((model.arities == 1) & (model.factor_kinds == TABLE))
-    values = np.sort(model.values[gather_runs(model.table_start, model.table_of[unary])[1]])
-    return np.count_nonzero(values[1:] > values[:-1]) / model.variable_count
+def _suits_cores(problem: Problem) -> bool:
+    model = problem.model
+    unary, joint = _levels(model, model.arities == 1), _levels(model, model.arities > 1)
+    if unary > _MOST_LEVELS * model.variable_count or (unary + joint > _MOST_LEVELS_IN_ALL and not is_logical(problem)):
+        return False
+    has_ties = _ENTRIES_PER_LEVEL * joint <= model.entry_count and not is_binary_pairwise(model)
+    return model.ranges.has_zeros or has_ties
 
 
 class PacedCores:
@@ -80,8 +97,11 @@ class PacedCores:
         self.doublings = min(paid, bound - self.problem.cutoff) / fall if fall > 0 else math.inf
 
 
-def start_with_cores(scheduler: Scheduler, problem: Problem) -> None:
-    """Give cores a try before presolve, whose larger tables would hide the clauses, and leave them running."""
+def add_logic_before_presolve(scheduler: Scheduler, problem: Problem, *, logical: bool) -> None:
+    """A logical model gets a try of cores at once, before presolve's larger tables hide its clauses."""
+    if not logical:
+        _add_cores(scheduler, problem, _SECOND_CORES_DELAY)
+        return
     cores, done, least = PacedCores(problem), 0.0, _FIRST_TRY + 5 * presolve_work(problem)
     scheduler.add(cores.steps(), problem, 5, 3, engine="cores")
     for work in scheduler.steps():
@@ -90,17 +110,20 @@ def start_with_cores(scheduler: Scheduler, problem: Problem) -> None:
     _add_repairs(scheduler, problem)
 
 
-def add_logic_engines(scheduler: Scheduler, problem: Problem, *, again: bool) -> None:
-    """For a problem that presolve has been through. Without zeros or whole costs, cores are too many and too light."""
-    model, wait = problem.model, presolve_work(problem)
-    if first_with_zeros := model.ranges.has_zeros and not again:
-        scheduler.add(_satisfy(problem), problem, 4, 4, _SATISFYING_DELAY + 3 * wait, engine="satisfiability")
-    has_steps = problem.slack > model.totals.spread / _MOST_STEPS
-    if (model.ranges.has_zeros or has_steps) and _cost_levels(model) <= _MOST_LEVELS:
-        delay = (_SECOND_CORES_DELAY if again else _CORES_DELAY) + 10 * wait
-        scheduler.add(PacedCores(problem).steps(), problem, 3, 2, delay, engine="cores")
-        if first_with_zeros:
-            _add_repairs(scheduler, problem)
+def add_logic_after_presolve(scheduler: Scheduler, part: Problem, *, logical: bool) -> None:
+    """`logical` is what the whole model was before."""
+    _add_cores(scheduler, part, _SECOND_CORES_DELAY if logical else _CORES_DELAY)
+    if part.model.ranges.has_zeros and not logical:
+        scheduler.add(_satisfy(part), part, 4, 4, _SATISFYING_DELAY + 3 * presolve_work(part), engine="satisfiability")
+        _add_repairs(scheduler, part)
+
+
+def _add_cores(scheduler: Scheduler, problem: Problem, delay: float) -> None:
+    def steps() -> Steps:
+        if _suits_cores(problem):
+            yield from PacedCores(problem).steps()
+
+    scheduler.add(steps(), problem, 2, 1, delay + 5 * presolve_work(problem), engine="cores")
 
 
 def _satisfy(problem: Problem) -> Steps:
@@ -112,11 +135,12 @@ def _satisfy(problem: Problem) -> Steps:
 
 def _add_repairs(scheduler: Scheduler, problem: Problem) -> None:
     def start() -> Steps:
-        from mapsolve.engines.logic.repairs import neighbourhoods, repair
-        from mapsolve.support.randomness import SeededRandom
+        if _suits_cores(problem):
+            from mapsolve.engines.logic.repairs import neighbourhoods, repair
+            from mapsolve.support.randomness import SeededRandom
 
-        for neighbourhood in neighbourhoods(problem.model, SeededRandom(problem.limits.seed)):
-            scheduler.add(repair(problem, neighbourhood), problem, 2, 0.1, engine="repairs", heuristic=True)
+            for neighbourhood in neighbourhoods(problem.model, SeededRandom(problem.limits.seed)):
+                scheduler.add(repair(problem, neighbourhood), problem, 2, 0.1, engine="repairs", heuristic=True)
         yield from ()
 
     scheduler.add(start(), problem, 1, 1, _REPAIRS_DELAY + 5 * presolve_work(problem), engine="repairs", heuristic=True)
