@@ -10,7 +10,7 @@ import numpy as np
 from mapsolve.kernels.presolve.recognition import Patterns
 from mapsolve.model.flat import NOISY_MAX, TABLE, FlatModel
 from mapsolve.presolve.roof import is_binary_pairwise
-from mapsolve.runtime.problem import Pause, Problem, Steps
+from mapsolve.runtime.problem import Problem, Steps
 from mapsolve.strategy.scheduler import Scheduler
 from mapsolve.strategy.shrinking import presolve_work
 from mapsolve.support.arrays import Mask
@@ -22,6 +22,7 @@ _MOST_LEVELS_IN_ALL = 20_000  # Unless the model is logical. Cores were of no us
 _ENTRIES_PER_LEVEL = 3  # At least, in a model without zeros.
 _SAMPLED_TABLES, _SAMPLED_ENTRIES = 32, 2000
 
+_PRESOLVES_PER_START = 5
 # All in work.
 _FIRST_TRY = 3e7  # About what loading and starting the other engines takes.
 _EXTENSION = 2e8  # Of that try, for as long as the cores stay promising.
@@ -29,8 +30,11 @@ _SATISFYING_DELAY, _CORES_DELAY = 3e7, 6e7  # Within these the other engines fin
 _SECOND_CORES_DELAY = 3e8  # Presolve helps cores on some models and hinders them on others, so both get a search.
 _REPAIRS_DELAY = 1.5e8  # Local search goes first, as its moves take a millionth of the time.
 
-_PROMISING = 2  # Doublings of the work so far that a proof would take, at the rate of the last.
-_LONGEST_PAUSE = 30  # Work that the others do for each unit of the cores'.
+# Of the provers' work, where a search has 2: for cores on a logical model, on any other, and in a second search.
+_LOGICAL_SHARE, _CORES_SHARE, _SECOND_SHARE = 10, 1.5, 0.5
+_WEIGHTING_SHARE, _REPAIR_SHARE, _SATISFYING_SHARE = (6, 2), (2, 0.1), (4, 4)
+_PROMISING, _STALLED = 1.5, 20  # Doublings of the work so far that a proof would take, at the rate of the last.
+_FADING, _FADING_PER_LAG = 0.15, 3  # Of the share, per further doubling. A lag of 1 is a gap twice the best one.
 
 
 def _levels(model: FlatModel, chosen: Mask) -> float:
@@ -59,33 +63,36 @@ def is_logical(problem: Problem) -> bool:
 def _suits_cores(problem: Problem) -> bool:
     model = problem.model
     unary, joint = _levels(model, model.arities == 1), _levels(model, model.arities > 1)
-    if unary > _MOST_LEVELS * model.variable_count or (unary + joint > _MOST_LEVELS_IN_ALL and not is_logical(problem)):
-        return False
+    few = unary <= _MOST_LEVELS * model.variable_count and unary + joint <= _MOST_LEVELS_IN_ALL
     has_ties = _ENTRIES_PER_LEVEL * joint <= model.entry_count and not is_binary_pairwise(model)
-    return model.ranges.has_zeros or has_ties
+    return (few and (model.ranges.has_zeros or has_ties)) or is_logical(problem)
 
 
 class PacedCores:
-    """Cores, which pause the longer the slower their bound moves, and the further the other engines are ahead."""
+    """Cores, whose share is the smaller the slower their bound moves, and the further other engines are ahead."""
 
-    def __init__(self, problem: Problem) -> None:
-        self.problem = problem
+    def __init__(self, scheduler: Scheduler, problem: Problem, share: float, delay: float = 0.0) -> None:
+        self.problem, self._full_share = problem, share
         self.doublings = 0.0
         self._bounds: deque[tuple[float, float]] = deque()
+        self._task = scheduler.add(self._steps(), problem, share, share, delay, engine="cores")
 
-    def steps(self) -> Steps:
+    def _steps(self) -> Steps:
+        if not _suits_cores(problem := self.problem):
+            return
         from mapsolve.engines.logic.cores import CoreSearch
 
-        problem, search = self.problem, CoreSearch(self.problem)
+        search = CoreSearch(problem)
         for work in search.run():
-            yield work
-            if search.paid and problem.margin > 0:
+            if search.paid:
                 self._measure(search.sat.work, search.bound, search.paid * search.formula.unit)
-            elif search.sat.work > _FIRST_TRY + 10 * presolve_work(problem):
-                self.doublings = math.inf
-            if self.doublings > _PROMISING and 0 < problem.margin < math.inf and problem.best_states() is not None:
+            elif search.sat.work > 2 * _after(_FIRST_TRY, problem):
+                self.doublings = _STALLED
+            if 0 < problem.margin < math.inf and problem.best_states() is not None:
                 lag = max(0, search.bound - problem.bound) / problem.margin
-                yield Pause(work * min(_LONGEST_PAUSE, self.doublings / _PROMISING) * min(1, 1 / _LONGEST_PAUSE + lag))
+                fading = (_FADING + _FADING_PER_LAG * min(1, lag)) * max(0, self.doublings - _PROMISING)
+                self._task.share = self._task.least_share = self._full_share / (1 + fading)
+            yield work
 
     def _measure(self, work: float, bound: float, paid: float) -> None:
         """While the best assignment is poor the gap says little, and a bound that keeps growing is as good a sign."""
@@ -94,36 +101,41 @@ class PacedCores:
             self._bounds.popleft()
         earlier_work, earlier = self._bounds[0]
         fall = earlier - bound if earlier_work <= work / 2 else paid
-        self.doublings = min(paid, bound - self.problem.cutoff) / fall if fall > 0 else math.inf
+        self.doublings = min(_STALLED, min(paid, bound - self.problem.cutoff) / fall) if fall > 0 else _STALLED
 
 
 def add_logic_before_presolve(scheduler: Scheduler, problem: Problem, *, logical: bool) -> None:
     """A logical model gets a try of cores at once, before presolve's larger tables hide its clauses."""
     if not logical:
-        _add_cores(scheduler, problem, _SECOND_CORES_DELAY)
+        PacedCores(scheduler, problem, _SECOND_SHARE, _after(_SECOND_CORES_DELAY, problem))
         return
-    cores, done, least = PacedCores(problem), 0.0, _FIRST_TRY + 5 * presolve_work(problem)
-    scheduler.add(cores.steps(), problem, 5, 3, engine="cores")
+    cores, done, least = PacedCores(scheduler, problem, _LOGICAL_SHARE), 0.0, _after(_FIRST_TRY, problem)
+    scheduler.add(_weigh(problem), problem, *_WEIGHTING_SHARE, least, engine="clause weighting", heuristic=True)
     for work in scheduler.steps():
-        if (done := done + work) > least + (_EXTENSION if cores.doublings <= _PROMISING else 0):
+        if (done := done + work) > least + (_EXTENSION if cores.doublings <= 2 * _PROMISING else 0):
             break
     _add_repairs(scheduler, problem)
 
 
 def add_logic_after_presolve(scheduler: Scheduler, part: Problem, *, logical: bool) -> None:
     """`logical` is what the whole model was before."""
-    _add_cores(scheduler, part, _SECOND_CORES_DELAY if logical else _CORES_DELAY)
+    PacedCores(scheduler, part, _CORES_SHARE, _after(_SECOND_CORES_DELAY if logical else _CORES_DELAY, part))
     if part.model.ranges.has_zeros and not logical:
-        scheduler.add(_satisfy(part), part, 4, 4, _SATISFYING_DELAY + 3 * presolve_work(part), engine="satisfiability")
+        delay = _after(_SATISFYING_DELAY, part)
+        scheduler.add(_satisfy(part), part, *_SATISFYING_SHARE, delay, engine="satisfiability")
         _add_repairs(scheduler, part)
 
 
-def _add_cores(scheduler: Scheduler, problem: Problem, delay: float) -> None:
-    def steps() -> Steps:
-        if _suits_cores(problem):
-            yield from PacedCores(problem).steps()
+def _after(work: float, problem: Problem) -> float:
+    """The other engines take longer to start on a large model."""
+    return work + _PRESOLVES_PER_START * presolve_work(problem)
 
-    scheduler.add(steps(), problem, 2, 1, delay + 5 * presolve_work(problem), engine="cores")
+
+def _weigh(problem: Problem) -> Steps:
+    """Weights on single clauses guide a local search far better than on the tables that presolve makes of them."""
+    from mapsolve.engines.local_search import LocalSearch
+
+    yield from LocalSearch(problem).weigh(problem.limits.seed + 1)
 
 
 def _satisfy(problem: Problem) -> Steps:
@@ -140,7 +152,7 @@ def _add_repairs(scheduler: Scheduler, problem: Problem) -> None:
             from mapsolve.support.randomness import SeededRandom
 
             for neighbourhood in neighbourhoods(problem.model, SeededRandom(problem.limits.seed)):
-                scheduler.add(repair(problem, neighbourhood), problem, 2, 0.1, engine="repairs", heuristic=True)
+                scheduler.add(repair(problem, neighbourhood), problem, *_REPAIR_SHARE, engine="repairs", heuristic=True)
         yield from ()
 
-    scheduler.add(start(), problem, 1, 1, _REPAIRS_DELAY + 5 * presolve_work(problem), engine="repairs", heuristic=True)
+    scheduler.add(start(), problem, 1, 1, _after(_REPAIRS_DELAY, problem), engine="repairs", heuristic=True)
