@@ -6,6 +6,7 @@ import click
 
 from mapsolve import plots
 from mapsolve.cli import common
+from mapsolve.relaxation.hierarchy import NAMES
 from mapsolve.studies.tightness import tightness
 from mapsolve.support.errors import LimitError
 
@@ -18,7 +19,7 @@ Examples:
 
 @click.command("tightness", epilog=_EXAMPLES)
 @common.takes_model
-@click.option("--relaxations", metavar="NAME,...", help="Of singleton, local, cycle, clusters-K and junction-tree.")
+@click.option("--relaxations", metavar="NAME,...", help=f"Of {NAMES}.")
 @click.option("--plot", type=common.FILE, metavar="FILE", help="Draw the model's graph with the fractional variables.")
 @common.time_limit_option
 @common.threads_option
@@ -26,7 +27,7 @@ Examples:
 def command(
     job: common.Job, relaxations: str | None, plot: str | None, time_limit: float | None, **options: Any
 ) -> int:
-    """Compare the bounds of LP relaxations with the optimum."""
+    """Compare the bounds of relaxations with the optimum."""
     if plot is not None:
         job.check_outputs(plot)
         plots.check_picture(plot)

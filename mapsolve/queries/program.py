@@ -9,11 +9,13 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from mapsolve.engines.lp import BYTES_PER_COLUMN
 from mapsolve.formats import suffix_of
 from mapsolve.formats.files import PathLike
 from mapsolve.formats.output import create_text
+from mapsolve.model.decomposition import LINEAR_KINDS
 from mapsolve.model.factor import name_list
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.variables import Assignment
@@ -21,7 +23,7 @@ from mapsolve.presolve.restriction import Restriction, Unchanged, condition
 from mapsolve.queries.evidence import absorbed
 from mapsolve.queries.options import ModelSource, as_model, make_limits
 from mapsolve.relaxation.export import lp_text, mps_text
-from mapsolve.relaxation.hierarchy import cluster_size, clusters_up_to
+from mapsolve.relaxation.hierarchy import SEMIDEFINITE, cluster_size, clusters_up_to
 from mapsolve.relaxation.program import INTEGRALITY, Program, column_count, with_zero_factors
 from mapsolve.runtime.problem import Limits
 from mapsolve.runtime.supervision import interruptibly
@@ -31,6 +33,9 @@ from mapsolve.support.errors import InputError, LimitError
 
 Level = str | Iterable[Iterable[Hashable]]
 States = dict[Hashable, Hashable]
+
+_LEAST_COLUMNS_TO_SIFT = 3000  # The simplex method solves a smaller program before the ascent has started.
+_BYTES_PER_SIFTED_COLUMN, _BYTES_PER_LISTED_COLUMN = 120, 250  # Peaks on the largest side-chain models.
 
 
 class Column(NamedTuple):
@@ -51,6 +56,29 @@ class Row(NamedTuple):
     states: States
 
 
+class Naming:
+    """From the variables that the evidence leaves free to all of the user's."""
+
+    def __init__(self, model: FactorGraph, conditioning: Restriction | Unchanged) -> None:
+        self._variables, self._sizes, self._conditioning = model.variables, model.compact.sizes, conditioning
+
+    @cached_property
+    def fixed_states(self) -> Ints:
+        return self._conditioning.undo(np.zeros(len(self._conditioning.free_variables), np.int64))
+
+    def names(self, variables: Ints) -> list[Hashable]:
+        return list(map(self._variables.name, self._conditioning.free_variables[variables].tolist()))
+
+    def marginals(self, weights: Floats) -> dict[Hashable, Floats]:
+        """Given a weight for each state of each free variable, and perhaps more."""
+        split = np.split(weights, self._conditioning.model.state_start[1:])
+        free = dict(zip(self._conditioning.free_variables.tolist(), split, strict=False))
+        return {
+            self._variables.name(variable): free[variable] if variable in free else np.eye(1, size, state)[0]
+            for variable, (size, state) in enumerate(zip(self._sizes, self.fixed_states, strict=True))
+        }
+
+
 class IntegerProgram:
     """Maximise `objective @ mu + constant` subject to `matrix @ mu == rhs`, with each `mu` 0 or 1.
 
@@ -64,15 +92,21 @@ class IntegerProgram:
         level: Level,
         limits: Limits,
         most_columns: float = math.inf,
+        *,
+        may_sift: bool = False,
     ) -> None:
+        """A program that will be `sifted` needs far less memory, until someone asks for its matrix."""
+        self._memory, self._naming = limits.memory, Naming(model, conditioning)
         self._graph, self._original, self._conditioning = model, model.compact, conditioning
         self._free, flat = conditioning.free_variables, conditioning.model
         own = column_count(flat)
+        may_sift = may_sift and not set(flat.kind_codes).intersection(LINEAR_KINDS)
 
         def require(added: float) -> None:
             if own + added > most_columns:
                 raise LimitError(f"the program would have {own + added:,.0f} columns")
-            limits.memory.require(BYTES_PER_COLUMN * (own + added), "the program", "choose a smaller relaxation")
+            needed = (_BYTES_PER_SIFTED_COLUMN if may_sift else BYTES_PER_COLUMN) * (own + added)
+            limits.memory.require(needed, "the program", "choose a smaller relaxation")
 
         require(0)
         if not isinstance(level, str):
@@ -85,21 +119,31 @@ class IntegerProgram:
             clusters = clusters_up_to(flat, most, require, limits.stop) if most > 1 else []
         start = starts_of(np.array([len(cluster) for cluster in clusters], np.int64))
         flat = with_zero_factors(flat, start, np.array([v for cluster in clusters for v in cluster], np.int64))
-        self.flat = Program(
-            flat, limits.memory, whole=not isinstance(level, str) or level != "singleton", stop=limits.stop
-        )
-        self.objective, self.constant = self.flat.objective, self.flat.constant
-        self.binary_count = self.flat.binary_count
-        self.upper = np.append(np.ones(self.binary_count), self.flat.side.upper)
-        self.matrix, self.rhs = self.flat.matrix, self.flat.rhs
+        whole = not isinstance(level, str) or level != "singleton"
+        self.sifted = may_sift and column_count(flat) >= _LEAST_COLUMNS_TO_SIFT
+        self.flat = Program(flat, limits.memory, whole=whole, lazy=self.sifted, stop=limits.stop)
+        self.constant, self.binary_count, self.rhs = self.flat.constant, self.flat.binary_count, self.flat.rhs
+
+    @property
+    def objective(self) -> Floats:
+        return self.flat.objective
+
+    @cached_property
+    def upper(self) -> Floats:
+        return np.append(np.ones(self.binary_count), self.flat.side.upper)
+
+    @cached_property
+    def matrix(self) -> sparse.csr_array:
+        self._memory.require(_BYTES_PER_LISTED_COLUMN * len(self.flat.loss), "the program's matrix", "raise the limit")
+        return self.flat.matrix
 
     def __setattr__(self, name: str, value: object) -> None:
-        if name in vars(self):  # Files and solvers would go on with the old one.
+        if name in vars(self) or hasattr(type(self), name):  # Files and solvers would go on with the old one.
             raise AttributeError(f"a program's {name} cannot be replaced; add constraints to its to_pulp()")
         super().__setattr__(name, value)
 
     def __repr__(self) -> str:
-        return f"<IntegerProgram: {self.matrix.shape[0]:,} rows, {self.matrix.shape[1]:,} columns>"
+        return f"<IntegerProgram: {len(self.rhs):,} rows, {len(self.flat.loss):,} columns>"
 
     def _own_clusters(self, clusters: Iterable[Iterable[Hashable]]) -> list[tuple[int, ...]]:
         clusters = as_list("a relaxation", clusters, "a name or a list of clusters")
@@ -109,7 +153,7 @@ class IntegerProgram:
 
     def names(self, variables: Ints) -> list[Hashable]:
         """The user's names for variables of `flat`."""
-        return [self._graph.variables.name(variable) for variable in self._free[variables].tolist()]
+        return self._naming.names(variables)
 
     def _states(self, scope: Ints, entry: int) -> States:
         variables, states = self._graph.variables, np.unravel_index(entry, self.flat.model.sizes[scope])
@@ -141,18 +185,9 @@ class IntegerProgram:
             rows.append(Row(tuple(numbers[factor] for factor in flat.pair_factors[pair]), self._states(scope, state)))
         return rows + [Row((number,), {}) for number in self._numbers(flat.side.origin)]
 
-    @cached_property
-    def _fixed_states(self) -> Ints:
-        return self._conditioning.undo(np.zeros(len(self._free), np.int64))
-
     def marginals(self, values: Floats) -> dict[Hashable, Floats]:
         """Each variable's weight on each of its states."""
-        weights = np.split((self.flat.indicators @ values).clip(0, 1) + 0.0, self.flat.model.state_start[1:])
-        free, variables = dict(zip(self._free.tolist(), weights, strict=False)), self._graph.variables
-        return {
-            variables.name(variable): free[variable] if variable in free else np.eye(1, size, state)[0]
-            for variable, (size, state) in enumerate(zip(self._original.sizes, self._fixed_states, strict=True))
-        }
+        return self._naming.marginals((self.flat.indicators @ values).clip(0, 1) + 0.0)
 
     @cached_property
     def _pulp_variables(self) -> list[Any]:
@@ -186,7 +221,7 @@ class IntegerProgram:
         chosen = self._graph.variables.state_index(index, state)
         place = int(np.searchsorted(self._free, index))
         if index not in self._free[place : place + 1]:
-            return self._expression(self._free[:0], self._free[:0], float(self._fixed_states[index] == chosen))
+            return self._expression(self._free[:0], self._free[:0], float(self._naming.fixed_states[index] == chosen))
         rows, row = self.flat.indicators, self.flat.model.state_start[place] + chosen
         span = slice(rows.indptr[row], rows.indptr[row + 1])
         return self._expression(rows.indices[span], rows.data[span])
@@ -244,6 +279,8 @@ def integer_program(
     model, observed = absorbed(as_model(model), evidence)
     if isinstance(relaxation, str) and relaxation == "cycle":
         raise InputError("cycle inequalities are too many to list; use relax, or clusters-3, which implies them")
+    if isinstance(relaxation, str) and relaxation in SEMIDEFINITE:
+        raise InputError(f"{relaxation} is no linear program; use relax")
     limits = make_limits(memory_limit=memory_limit)
     conditioning = condition(model.compact, observed)
     return interruptibly(lambda: IntegerProgram(model, conditioning, relaxation, limits), limits.stop)

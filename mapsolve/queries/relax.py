@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import math
 import time
+from collections import defaultdict
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field, fields
-from functools import cached_property
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from mapsolve.elimination.buckets import StoppedError
 from mapsolve.engines.lp import solve_by_linprog
+from mapsolve.engines.semidefinite_optimum import SemidefiniteOptimum, check_spins
+from mapsolve.engines.sifting import Sifting
 from mapsolve.engines.simplex import Simplex
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.precision import ROUNDING, magnitude_at
@@ -21,8 +23,10 @@ from mapsolve.model.variables import Assignment
 from mapsolve.presolve.restriction import condition
 from mapsolve.queries.evidence import absorbed
 from mapsolve.queries.options import ModelSource, as_model, make_limits
-from mapsolve.queries.program import IntegerProgram, Level
-from mapsolve.relaxation.program import Solution
+from mapsolve.queries.program import IntegerProgram, Level, Naming
+from mapsolve.relaxation.hierarchy import SEMIDEFINITE
+from mapsolve.relaxation.program import INTEGRALITY, Solution
+from mapsolve.relaxation.spins import spin_form
 from mapsolve.relaxation.splits import Cuts
 from mapsolve.runtime.problem import Limits
 from mapsolve.runtime.supervision import supervise
@@ -88,45 +92,123 @@ class Relaxation:
         active = np.argsort(duals, kind="stable")[: np.count_nonzero(duals < 1e-9 * duals.min())]
         return [[tuple(self.program.names(edge)) for edge in edges[cut]] for cut in active]
 
+    def likeliest(self) -> Ints | None:
+        """An assignment of the unobserved variables that the optimal point favours."""
+        return self.program.flat.likeliest(self.solution.values) if self.program and self.solution else None
+
+
+@dataclass(frozen=True, eq=False)
+class SemidefiniteRelaxation(Relaxation):
+    """It has no `program`. A feasible point scores `attained`, so the relaxation's optimum lies between that and
+    `bound`, even after a stop. Its `vectors` are one per unobserved variable, then one for state 0."""
+
+    attained: float = -math.inf
+    vectors: Floats | None = field(default=None, repr=False)
+    rounded: Ints | None = field(default=None, repr=False)
+    naming: Naming | None = field(default=None, repr=False)
+
+    @property
+    def _leanings(self) -> Floats | None:
+        return None if self.vectors is None else (self.vectors[:-1] @ self.vectors[-1]).clip(-1, 1)
+
+    @cached_property
+    def marginals(self) -> dict[Hashable, Floats] | None:
+        if self.naming is None or (leanings := self._leanings) is None:
+            return None
+        return self.naming.marginals((1 + np.outer(leanings, [1, -1]).ravel()) / 2)
+
+    @cached_property
+    def fractional(self) -> list[Hashable] | None:
+        if self.naming is None or (leanings := self._leanings) is None:
+            return None
+        return self.naming.names(np.flatnonzero(np.abs(leanings) < 1 - 2 * INTEGRALITY))
+
+    def likeliest(self) -> Ints | None:
+        return self.rounded
+
 
 class Relaxer:
-    """Solves relaxations of one model under one set of limits; `cycle` starts where `local` ended."""
+    """Solves relaxations of one model under one set of limits.
+
+    `cycle` starts where `local` ended, and a relaxation that ran out of time goes on if it is asked for again.
+    """
 
     def __init__(self, model: FactorGraph, evidence: Assignment | None, limits: Limits) -> None:
-        self.model, observed = absorbed(model, evidence)
-        self.limits, self.conditioning = limits, condition(self.model.compact, observed)
-        self._local: tuple[IntegerProgram, Simplex, Relaxation] | None = None
+        self.model, self.observed = absorbed(model, evidence)
+        self.limits, self.conditioning = limits, condition(self.model.compact, self.observed)
         self.stopped_by: str | None = None
+        self._linear: dict[str, tuple[IntegerProgram, Simplex | Sifting]] = {}
+        self._semidefinite: dict[str, SemidefiniteOptimum] = {}
+        self._finished: dict[str, Relaxation] = {}
+        self._seconds: defaultdict[str, float] = defaultdict(float)
 
-    def solve(self, level: Level, most_columns: float = math.inf) -> Relaxation:
-        started, ceiling = time.monotonic(), self.conditioning.model.ceiling
-        name = level if isinstance(level, str) else "clusters"
-        found: list[Relaxation] = []
-        if started >= self.limits.deadline:
-            self.stopped_by = self.stopped_by or "time_limit"
-        if not self.stopped_by:
-            self.stopped_by = supervise(
-                lambda: found.append(self._solve(name, level, most_columns)), self.limits.stop, self.limits.deadline
-            )
-        if found:
-            return found[0]
-        bound = ceiling - self._local[1].least_loss if name == "cycle" and self._local else ceiling
-        return Relaxation(name, bound, time.monotonic() - started, self.stopped_by)
+    def solve(self, level: Level, most_columns: float = math.inf, share: float = 1.0) -> Relaxation:
+        """Within this `share` of the time that is left."""
+        name, now = name_of(level), time.monotonic()
+        deadline = now + share * (self.limits.deadline - now)
+        stopped_by = None
+        for step, own in [("local", "local")] * (name == "cycle") + [(name, level)]:
+            if step not in self._finished:
+                stopped_by = self._advance(step, own, most_columns, deadline)
+            if step not in self._finished:
+                break
+        found = self._finished.get(name) or self._unfinished(name, stopped_by)
+        return replace(found, seconds=self._seconds[name] + (self._seconds["local"] if name == "cycle" else 0))
 
-    def _solve(self, name: str, level: Level, most_columns: float) -> Relaxation:
-        if name == "cycle":
-            if not self._local:
-                self._solve("local", "local", most_columns)
-            assert self._local
-            program, simplex, local = self._local
-            return self._finish(name, program, simplex, time.monotonic() - local.seconds)
-        started = time.monotonic()
-        program = IntegerProgram(self.model, self.conditioning, level, self.limits, most_columns)
-        simplex = Simplex(program.flat, self.limits.stop, overlapping=name.startswith("clusters-"))
-        relaxation = self._finish(name, program, simplex, started)
-        if name == "local":
-            self._local = program, simplex, relaxation
-        return relaxation
+    def _advance(self, name: str, level: Level, most_columns: float, deadline: float) -> str | None:
+        """Work on a relaxation, and name what stopped that, if anything did before the end."""
+        started, flat = time.monotonic(), self.conditioning.model
+        if name in SEMIDEFINITE and flat.factor_count and flat.ceiling > -math.inf:
+            check_spins(flat, self.limits.memory)
+            work = partial(self._solve_semidefinite, name)
+        else:  # With nothing to choose between, all relaxations are the same.
+            work = partial(self._solve_linear, name, "local" if name in SEMIDEFINITE else level, most_columns)
+        if self.stopped_by or started >= deadline:
+            return self.stopped_by or "time_limit"
+        self.limits.stop.raised = False
+        reason = supervise(lambda: self._finished.update({name: work()}), self.limits.stop, deadline)
+        self.limits.stop.raised = False
+        self._seconds[name] += time.monotonic() - started
+        self.stopped_by = None if reason == "time_limit" else reason
+        return reason
+
+    def _unfinished(self, name: str, stopped_by: str | None) -> Relaxation:
+        """With the best bound that this relaxation has reached, or a weaker one that it includes."""
+        if name in SEMIDEFINITE:  # It may lie above the tables' maxima.
+            solver = self._semidefinite.get(name)
+            bound, attained = (solver.bound, solver.attained) if solver else (math.inf, -math.inf)
+            return SemidefiniteRelaxation(name, bound, 0.0, stopped_by, attained=attained)
+        weaker = ["singleton"] if name == "singleton" else ["singleton", "local"]
+        bounds = [self._finished[each].bound for each in weaker if each in self._finished]
+        if held := self._linear.get("local" if name == "cycle" else name):
+            bounds.append(held[0].flat.given.ceiling - held[1].least_loss)
+        return Relaxation(name, min([self.conditioning.model.ceiling, *bounds]), 0.0, stopped_by)
+
+    def _solve_semidefinite(self, name: str) -> Relaxation:
+        if name not in self._semidefinite:
+            form = spin_form(self.conditioning.model.written_out)
+            self._semidefinite[name] = SemidefiniteOptimum(form, self.limits.stop, triangles=SEMIDEFINITE[name])
+        stopped_by = None if self._semidefinite[name].solve() else "precision"
+        solver, naming = self._semidefinite.pop(name), Naming(self.model, self.conditioning)
+        if self._is_beyond_limit(solver.bound):
+            return SemidefiniteRelaxation(name, -math.inf, 0.0)
+        point: dict[str, Any] = {"attained": solver.attained, "vectors": solver.vectors, "rounded": solver.states}
+        return SemidefiniteRelaxation(name, solver.bound, 0.0, stopped_by, naming=naming, **point)
+
+    def _solve_linear(self, name: str, level: Level, most_columns: float) -> Relaxation:
+        key = "local" if name == "cycle" else name
+        if key not in self._linear:
+            program = IntegerProgram(self.model, self.conditioning, level, self.limits, most_columns, may_sift=True)
+            overlapping, flat = name.startswith("clusters-"), program.flat
+            self._linear[key] = program, (Sifting if program.sifted else Simplex)(flat, self.limits, overlapping)
+        program, solver = self._linear[key]
+        solution = solver.solve(cycles=name == "cycle") if program.flat.ceiling > -math.inf else None
+        if name != "local":
+            del self._linear[key]
+        bound = program.flat.given.ceiling - solution.loss if solution else -math.inf
+        if solution and self._is_beyond_limit(bound):
+            solution, bound = None, -math.inf
+        return Relaxation(name, bound, 0.0, None, program, solution, tuple(solver.cuts))
 
     def _is_beyond_limit(self, bound: float) -> bool:
         """Whether this bound leaves no assignment that beats the limit on the total."""
@@ -138,14 +220,9 @@ class Relaxer:
             bound <= floor if precision.decimals is None else precision.last_step(bound) <= precision.last_step(floor)
         )
 
-    def _finish(self, name: str, program: IntegerProgram, simplex: Simplex, started: float) -> Relaxation:
-        if self.limits.stop.raised:
-            raise StoppedError
-        solution = simplex.solve(cycles=name == "cycle") if program.flat.ceiling > -math.inf else None
-        bound = program.flat.given.ceiling - solution.loss if solution else -math.inf
-        if solution and self._is_beyond_limit(bound):
-            solution, bound = None, -math.inf
-        return Relaxation(name, bound, time.monotonic() - started, None, program, solution, tuple(simplex.cuts))
+
+def name_of(level: Level) -> str:
+    return level if isinstance(level, str) else "clusters"
 
 
 @single_interrupt()
@@ -159,7 +236,8 @@ def relax(
 ) -> Relaxation:
     """Solve a relaxation of the model as given, with no presolve.
 
-    `name` is "singleton", "local", "cycle", "clusters-K", "junction-tree", or a list of clusters to add to "local".
+    `name` is "singleton", "local", "cycle", "clusters-K", "junction-tree", or a list of clusters to add to "local";
+    or, for a binary pairwise model, "semidefinite" or "semidefinite-triangles".
     """
     limits = make_limits(time_limit, memory_limit=memory_limit)
     return Relaxer(as_model(model), evidence, limits).solve(name)

@@ -13,6 +13,8 @@ from mapsolve.structure.orders import best_plan
 from mapsolve.support.errors import InputError
 
 _CLUSTER_SIZES = {"singleton": 0, "local": 0, "cycle": 0, "junction-tree": math.inf}
+SEMIDEFINITE = {"semidefinite": False, "semidefinite-triangles": True}  # Whether each has the triangle inequalities.
+NAMES = "singleton, local, cycle, clusters-K, junction-tree, semidefinite, semidefinite-triangles"
 
 
 def cluster_size(name: str) -> float:
@@ -21,7 +23,7 @@ def cluster_size(name: str) -> float:
         return _CLUSTER_SIZES[name]
     if isinstance(name, str) and (match := re.fullmatch(r"clusters-([1-9]\d{0,8})", name)):
         return int(match[1])
-    raise InputError(f"unknown relaxation {name!r}; choose from singleton, local, cycle, clusters-K, junction-tree")
+    raise InputError(f"unknown relaxation {name!r}; choose from {NAMES}")
 
 
 def clusters_up_to(

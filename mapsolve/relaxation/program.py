@@ -12,16 +12,18 @@ from scipy import sparse
 
 from mapsolve.elimination.buckets import poll
 from mapsolve.kernels.base import Stop
+from mapsolve.kernels.dual.pricing import Pricing
 from mapsolve.model.decomposition import LINEAR_KINDS, Decomposition
 from mapsolve.model.flat import TABLE, FlatModel
 from mapsolve.model.limits import MemoryLimit
+from mapsolve.relaxation.independent_rows import IndependentRows
 from mapsolve.relaxation.regions import Regions, find_regions
 from mapsolve.relaxation.side_rows import SideRows
 from mapsolve.support.arrays import Floats, Ints, gather_runs, starts_of
 
 # Solvers work to absolute tolerances near 1e-7, so costs are scaled up, and those that would then be huge are capped.
 _GAIN = 100.0
-_FIRST_CAP = 1e6
+FIRST_CAP = 1e6
 INTEGRALITY = 1e-6
 
 
@@ -63,6 +65,29 @@ def _single_variables(model: FlatModel) -> Regions:
     return Regions(np.arange(model.variable_count + 1), variables, np.repeat(variables, np.diff(start)), factors)
 
 
+def _regions(model: FlatModel, stop: Stop | None) -> Regions:
+    """Those of a `Dual`, and then a separator for each pair that has several factors but lies in no larger one."""
+    start, variables, link_separator, link_factor = find_regions(model, nested=True, stop=stop)
+
+    def pairs_at(scope_vars: Ints, firsts: Ints) -> Ints:
+        ends = np.sort(scope_vars[firsts[:, None] + np.arange(2)])
+        keys: Ints = ends[:, 0] * model.variable_count + ends[:, 1]
+        return keys
+
+    factors = np.flatnonzero(model.arities == 2)
+    keys = pairs_at(model.scope_vars, model.scope_start[factors])
+    distinct, counts = np.unique(keys, return_counts=True)
+    added = np.setdiff1d(distinct[counts > 1], pairs_at(variables, start[:-1][np.diff(start) == 2]))
+    linked = np.flatnonzero(np.isin(keys, added))
+    linked = linked[np.argsort(keys[linked], kind="stable")]
+    return Regions(
+        np.append(start, start[-1] + 2 + 2 * np.arange(len(added))),
+        np.append(variables, np.column_stack(np.divmod(added, model.variable_count))),
+        np.append(link_separator, len(start) - 1 + np.searchsorted(added, keys[linked])),
+        np.append(link_factor, factors[linked]),
+    )
+
+
 class Program:
     """Minimise `loss @ mu` subject to `matrix @ mu == rhs` and `0 <= mu <= upper`, for a model that evidence has been
     put into. A value is `ceiling` less the loss.
@@ -74,10 +99,19 @@ class Program:
 
     Those are the factors of `model`, which are tables. `origin` says from which of the given factors each comes, or is
     beyond them all. Linear constraints have the last rows instead, and the columns from `binary_count` on as slack.
+
+    A `lazy` program builds its `matrix` only if asked. Its solver uses all rows of the pairs, which `pair_start`
+    numbers, and not only the `independent` ones.
     """
 
     def __init__(
-        self, given: FlatModel, memory: MemoryLimit | None = None, *, whole: bool = True, stop: Stop | None = None
+        self,
+        given: FlatModel,
+        memory: MemoryLimit | None = None,
+        *,
+        whole: bool = True,
+        lazy: bool = False,
+        stop: Stop | None = None,
     ) -> None:
         self.decomposition = Decomposition(given, memory or MemoryLimit(), kept=LINEAR_KINDS)
         model, origin = self.decomposition.model, self.decomposition.origin
@@ -91,21 +125,20 @@ class Program:
         allowed = np.flatnonzero(model.values > -np.inf)
         self.column_start, places = gather_runs(np.searchsorted(allowed, model.table_start), model.table_of)
         places, self.lengths = allowed[places], np.diff(self.column_start)
-        self.column_factor = np.repeat(np.arange(model.factor_count), self.lengths)
+        self.loss: Floats = np.repeat(model.ranges.greatest[model.table_of], self.lengths) - model.values[places]
+        self.loss = np.append(self.loss, self.side.costs) if len(self.side.costs) else self.loss
         self.column_entry = places - np.repeat(model.table_start[model.table_of], self.lengths)
         self.binary_count = len(places)
-        self.upper = np.append(np.full(len(places), np.inf), self.side.upper)
-        self.objective: Floats = np.append(model.values[places], -self.side.costs)
         self.peaks: Floats = model.ranges.greatest[model.table_of]
-        self.loss: Floats = np.append(self.peaks[self.column_factor] - model.values[places], self.side.costs)
-        self.regions = find_regions(model, stop=stop) if whole else _single_variables(model)
+        self.regions = _regions(model, stop) if whole else _single_variables(model)
         self._pair_factors()
         poll(stop)
-        self.matrix = self._build_matrix(stop)
-        self.rhs: Floats = (np.arange(self.matrix.shape[0]) < model.factor_count).astype(float)
-        if len(self.side.rhs):
-            self.matrix = sparse.csr_array(sparse.vstack([self.matrix, self.side.over(self.indicators)], format="csr"))
-            self.rhs = np.append(self.rhs, self.side.rhs)
+        self.independent = IndependentRows(self, np.flatnonzero(self.pricing.used_rows()))
+        self.row_pair = self.independent.kept_pairs
+        self.row_state = self.independent.kept - self.pair_start[self.row_pair]
+        self.rhs: Floats = np.concatenate([np.ones(model.factor_count), np.zeros(len(self.row_pair)), self.side.rhs])
+        if not lazy:
+            self.matrix = self._build_matrix(stop)
 
     def _pair_factors(self) -> None:
         """Tie each factor of a separator to the one with the fewest columns."""
@@ -115,55 +148,44 @@ class Program:
         spokes = np.flatnonzero(hubs != np.arange(len(hubs)))
         self.pair_separator = separators[spokes]
         self.pair_factors = np.column_stack([factors[spokes], factors[hubs[spokes]]])
+        start, slots = gather_runs(self.regions.separator_start, self.pair_separator)
+        self.pair_scopes = start, self.regions.separator_vars[slots]
+        self.pair_start = starts_of(np.multiply.reduceat(self.model.sizes[self.pair_scopes[1]], start[:-1]))
+
+    @property
+    def pricing(self) -> Pricing:
+        """Made anew each time, since a kernel cannot be pickled."""
+        return Pricing(self)
+
+    @cached_property
+    def column_factor(self) -> Ints:
+        return np.repeat(np.arange(self.model.factor_count), self.lengths)
+
+    @cached_property
+    def upper(self) -> Floats:
+        return np.append(np.full(self.binary_count, np.inf), self.side.upper)
+
+    @cached_property
+    def objective(self) -> Floats:
+        places = self.column_entry + np.repeat(self.model.table_start[self.model.table_of], self.lengths)
+        return np.append(self.model.values[places], -self.side.costs)
+
+    @cached_property
+    def matrix(self) -> sparse.csr_array:
+        return self._build_matrix(None)
 
     def _build_matrix(self, stop: Stop | None) -> sparse.csr_array:
-        count, regions = self.model.factor_count, self.regions
-        start, slots = gather_runs(regions.separator_start, self.pair_separator)
-        scopes = start, regions.separator_vars[slots]
-        first, row_start = self.marginals(self.pair_factors[:, 0], *scopes, stop)
-        agreement = first - self.marginals(self.pair_factors[:, 1], *scopes, stop)[0]
+        shape, columns = (self.model.factor_count, len(self.loss)), np.arange(self.binary_count)
+        sums = sparse.csr_array((np.ones(len(columns)), columns, self.column_start), shape)
+        sides = [self.side.over(self.indicators)] if len(self.side.rhs) else []
+        parts = [sums, self.agreement(stop=stop)[self.independent.kept], *sides]
+        return sparse.csr_array(sparse.vstack(parts, format="csr"))
+
+    def agreement(self, among: Ints | None = None, stop: Stop | None = None) -> sparse.csr_array:
+        """All the rows of all pairs, also those that others imply. `among` is as in `marginals`."""
+        first, second = (self.marginals(side, *self.pair_scopes, stop, among)[0] for side in self.pair_factors.T)
         poll(stop)
-        # Forbidden entries leave some rows empty, and a pair's last row follows from its others and the sums.
-        rows = np.flatnonzero(np.diff(agreement.indptr))
-        pairs = np.searchsorted(row_start, rows, side="right") - 1
-        if len(slots) > len(self.pair_separator):
-            needed = self._spanning(pairs, self._keys(pairs, rows - row_start[pairs], *scopes))
-        else:
-            needed = np.flatnonzero(pairs[:-1] == pairs[1:])
-        self.row_pair = pairs[needed]
-        self.row_state = rows[needed] - row_start[self.row_pair]
-        columns = np.arange(self.binary_count)
-        sums = sparse.csr_array((np.ones(len(columns)), columns, self.column_start), (count, len(self.loss)))
-        return sparse.csr_array(sparse.vstack([sums, agreement[rows[needed]]], format="csr"))
-
-    def _keys(self, pairs: Ints, states: Ints, scope_start: Ints, scope_vars: Ints) -> Ints:
-        """A number for each row's set of states, leaving out those that are their variable's last; 0 if none remain."""
-        model, arities = self.model, np.diff(scope_start)[pairs]
-        named = np.zeros((len(pairs), arities.max(initial=0)), np.int64)
-        for axis in range(named.shape[1]):
-            variables = scope_vars[np.maximum(scope_start[pairs + 1] - 1 - axis, 0)]
-            sizes = np.where(axis < arities, model.sizes[variables], 1)
-            states, state = np.divmod(states, sizes)
-            named[:, axis] = np.where(state < sizes - 1, 1 + model.state_start[variables] + state, 0)
-        keys = np.zeros(len(pairs), np.int64)
-        for column in np.sort(named).T:
-            rows = np.flatnonzero(column)
-            keys[rows] = 1 + np.unique(keys[rows] * (1 + model.state_start[-1]) + column[rows], return_inverse=True)[1]
-        return keys
-
-    def _spanning(self, pairs: Ints, keys: Ints) -> Ints:
-        """Rows that imply the rest: a spanning forest, over the factors, of each key's rows.
-
-        Given the rows of larger keys, a row says only that its two factors give its key the same weight.
-        """
-        from scipy.sparse.csgraph import minimum_spanning_tree
-
-        rows = np.flatnonzero(keys)
-        ends = keys[rows, None] * self.model.factor_count + self.pair_factors[pairs[rows]]
-        nodes, edges = np.unique(ends, return_inverse=True)
-        tails, heads = edges.astype(np.int32).T
-        graph = sparse.csr_array((rows + 1.0, (tails, heads)), (len(nodes), len(nodes)))
-        return np.sort(minimum_spanning_tree(graph).data.astype(np.int64)) - 1
+        return sparse.csr_array(first - second)
 
     def _strides(self, factors: Ints, variables: Ints) -> Ints:
         """How far each factor's entries move for one state of the variable beside it."""
@@ -172,12 +194,17 @@ class Program:
         return strides[np.searchsorted(keys, variables * self.model.factor_count + factors)]
 
     def marginals(
-        self, factors: Ints, scope_start: Ints, scope_vars: Ints, stop: Stop | None = None
+        self, factors: Ints, scope_start: Ints, scope_vars: Ints, stop: Stop | None = None, among: Ints | None = None
     ) -> tuple[sparse.csr_array, Ints]:
-        """A row for each joint state of each scope, which adds up its factor's columns; and each scope's first row."""
-        _, columns = gather_runs(self.column_start, factors)
+        """A row for each joint state of each scope, which adds up its factor's columns; and each scope's first row.
+
+        With `among`, which is sorted, the matrix has only those columns.
+        """
+        column_start = self.column_start if among is None else np.searchsorted(among, self.column_start)
+        start, columns = gather_runs(column_start, factors)
         poll(stop)
-        entries, lengths, arities = self.column_entry[columns], self.lengths[factors], np.diff(scope_start)
+        entries = self.column_entry[columns if among is None else among[columns]]
+        lengths, arities = np.diff(start), np.diff(scope_start)
         strides = self._strides(np.repeat(factors, arities), scope_vars)
         rows, counts = np.zeros(len(columns), np.int64), np.ones(len(factors), np.int64)
         for axis in range(arities.max(initial=0)):
@@ -189,7 +216,8 @@ class Program:
             rows = rows * sizes + entries // np.repeat(strides[slots], lengths) % sizes
         row_start = starts_of(counts)
         rows += np.repeat(row_start[:-1], lengths)
-        return sparse.csr_array((np.ones(len(rows)), (rows, columns)), (row_start[-1], len(self.loss))), row_start
+        shape = row_start[-1], len(self.loss if among is None else among)
+        return sparse.csr_array((np.ones(len(rows)), (rows, columns)), shape), row_start
 
     @cached_property
     def indicators(self) -> sparse.csr_array:
@@ -198,6 +226,17 @@ class Program:
         order = np.lexsort((self.lengths[links.link_factor], links.link_separator))
         smallest = links.link_factor[order[self.model.uses[0][:-1]]]
         return self.marginals(smallest, links.separator_start, links.separator_vars)[0]
+
+    def factors_of(self, columns: Ints) -> Ints:
+        return np.searchsorted(self.column_start, columns, side="right") - 1
+
+    def states_of(self, columns: Ints) -> Ints:
+        """The states that these columns use, numbered across all variables."""
+        model, factors = self.model, self.factors_of(columns)
+        variables, arities = model.scope_vars[gather_runs(model.scope_start, factors)[1]], model.arities[factors]
+        strides = self._strides(np.repeat(factors, arities), variables)
+        states = np.repeat(self.column_entry[columns], arities) // strides % model.sizes[variables]
+        return model.state_start[variables] + states
 
     def likeliest(self, values: Floats) -> Ints:
         """Each variable's state of greatest weight: the assignment, if `values` is integral."""
@@ -221,21 +260,28 @@ class Program:
         heaviest = np.maximum.reduceat(self.indicators @ values, self.model.state_start[:-1])
         return np.flatnonzero(heaviest[: self.given.variable_count] < 1 - INTEGRALITY)
 
-    def minimise(self, attempt: Callable[[Costs], Floats | None], largest_cost: float = 1e6) -> None:
+    @cached_property
+    def unit(self) -> float:
+        """What tolerances are relative to: 1, unless all losses are smaller."""
+        return max(min(1.0, float(self.loss.max(initial=0))), 1e-290)
+
+    def minimise(
+        self, attempt: Callable[[Costs], Floats | None], largest_cost: float = 1e6, loss: Floats | None = None
+    ) -> None:
         """Call a solver, and again with a higher cap for as long as its answer uses a capped column.
 
         A cap only relaxes the program, so every attempt's bound holds. HiGHS can fail on costs far above the default
-        `largest_cost`.
+        `largest_cost`. `loss` is that of the solver's columns, if they are not the program's.
         """
-        worst = float(self.loss.max(initial=0))
-        unit = max(min(1.0, worst), 1e-290)
-        cap = _FIRST_CAP * unit
+        loss = self.loss if loss is None else loss
+        worst, unit = float(loss.max(initial=0)), self.unit
+        cap = FIRST_CAP * unit
         while True:
             scale = min(_GAIN / unit, largest_cost / max(min(cap, worst), unit))
-            values = attempt(Costs(np.minimum(self.loss, cap) * scale, scale))
-            if values is None or not (values[self.loss > cap] > 1e-9).any():
+            values = attempt(Costs(np.minimum(loss, cap) * scale, scale))
+            if values is None or not (values[loss > cap] > 1e-9).any():
                 return
-            cap = min(100 * cap, 4 * float(self.loss[values > 1e-9].sum()))
+            cap = min(100 * cap, 4 * float(loss[values > 1e-9].sum()))
 
     def reduced_loss(self, duals: Floats) -> Floats:
         """The losses once the multipliers of the program's own rows are taken out."""

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from mapsolve.kernels.base import Stop
-from mapsolve.relaxation.cycles import CycleFinder
+from mapsolve.relaxation.cycles import CycleFinder, Cycles
 from mapsolve.relaxation.program import INTEGRALITY, Program
-from mapsolve.support.arrays import Floats, Ints
+from mapsolve.support.arrays import Floats, Ints, starts_of
 
 
 class Cuts(NamedTuple):
@@ -21,6 +22,14 @@ class Cuts(NamedTuple):
     limits: Floats
     start: Ints
     edges: Ints
+
+
+def stacked(cuts: Sequence[Cuts]) -> tuple[sparse.csr_array, Floats] | None:
+    """The rows and the limits of several rounds of cuts."""
+    if not cuts:
+        return None
+    rows = sparse.csr_array(sparse.vstack([each.rows for each in cuts], format="csr"))
+    return rows, np.concatenate([each.limits for each in cuts])
 
 
 def _pairs(program: Program) -> tuple[Ints, Ints]:
@@ -37,33 +46,46 @@ def _pairs(program: Program) -> tuple[Ints, Ints]:
 
 
 class SplitGraph:
-    """A node per state (one per binary variable), and edges between the nodes of variables that share a factor."""
+    """A node per state (one per binary variable), and edges between the nodes of variables that share a factor.
+
+    A cycle through a decided node is a path, on which local agreement is enough. So only the undecided are listed.
+    """
 
     def __init__(self, program: Program, stop: Stop | None = None) -> None:
+        self.program, self.stop = program, stop
+        self.pairs, self.factors = _pairs(program)
         model = program.model
-        pairs, factors = _pairs(program)
-        joint, row_start = program.marginals(factors, 2 * np.arange(len(pairs) + 1), pairs.ravel(), stop)
-        pairs = np.repeat(pairs, np.diff(row_start), axis=0)
-        within = np.arange(len(pairs)) - np.repeat(row_start[:-1], np.diff(row_start))
-        states = np.column_stack(np.divmod(within, model.sizes[pairs[:, 1]]))
-        kept = np.flatnonzero(((states > 0) | (model.sizes[pairs] > 2)).all(axis=1))
-        self.pairs, self.ends = pairs[kept], (model.state_start[pairs] + states)[kept]
-        self.single, self.joint = program.indicators, joint[kept]
-        self.finder = CycleFinder(int(model.state_start[-1]), self.ends, stop)
+        self._is_node = np.ones(model.state_start[-1], bool)
+        self._is_node[model.state_start[:-1][model.sizes == 2]] = False
 
     def violated(self, values: Floats) -> Cuts | None:
         """Some inequalities that the point violates, or None if it meets them all."""
-        weights = self.single @ values
-        differ = weights[self.ends].sum(axis=1) - 2 * (self.joint @ values)
-        # A cycle through a decided node is a path, on which local agreement is enough.
-        undecided = np.flatnonzero(np.abs(weights - 0.5) < 0.5 - INTEGRALITY)
-        cycles = self.finder.violated(1 - 2 * differ, undecided, least=INTEGRALITY / 10)
-        if not len(cycles.terms):
-            return None
-        edges, signs, count = cycles.edges, cycles.signs.astype(float), len(cycles.limits)
+        weights, support = self.program.indicators @ values, np.flatnonzero(values[: self.program.binary_count])
+        nodes = np.flatnonzero(self._is_node & (np.abs(weights - 0.5) < 0.5 - INTEGRALITY))
+        node_start = np.searchsorted(nodes, self.program.model.state_start)
+        counts = np.diff(node_start)[self.pairs]
+        edge_start = starts_of(counts.prod(axis=1))
+        pairs = np.repeat(np.arange(len(self.pairs)), np.diff(edge_start))
+        within = np.divmod(np.arange(len(pairs)) - edge_start[pairs], counts[pairs, 1])
+        ends = node_start[self.pairs[pairs]] + np.column_stack(within)
+        differ = weights[nodes[ends]].sum(axis=1) - 2 * (self._joint(pairs, nodes[ends], support) @ values[support])
+        cycles = CycleFinder(len(nodes), ends, self.stop).violated(1 - 2 * differ, least=INTEGRALITY / 10)
+        return self.cuts(cycles, pairs[cycles.edges], nodes[ends[cycles.edges]]) if len(cycles.terms) else None
+
+    def cuts(self, cycles: Cycles, pairs: Ints, ends: Ints) -> Cuts:
+        """The cycles as rows, given for each of their terms its place in `self.pairs` and its two states."""
+        signs, count, single = cycles.signs.astype(float), len(cycles.limits), self.program.indicators
         # The sum of sign * (1 - 2 * differ) is at most the length less two.
-        on_edges = sparse.csr_array((2 * signs, edges, cycles.start), (count, len(self.ends)))
-        on_nodes = (np.repeat(-signs, 2), self.ends[edges].ravel(), 2 * cycles.start)
-        rows = on_edges @ self.joint + sparse.csr_array(on_nodes, (count, len(weights))) @ self.single
+        on_edges = sparse.csr_array((2 * signs, np.arange(len(signs)), cycles.start), (count, len(signs)))
+        on_nodes = sparse.csr_array((np.repeat(-signs, 2), ends.ravel(), 2 * cycles.start), (count, single.shape[0]))
+        rows = sparse.hstack([on_edges, on_nodes], "csr") @ sparse.vstack([self._joint(pairs, ends), single], "csr")
         limits = (cycles.limits - np.add.reduceat(signs, cycles.start[:-1])) / 2
-        return Cuts(rows, limits, cycles.start, self.pairs[edges])
+        return Cuts(sparse.csr_array(rows), limits, cycles.start, self.pairs[pairs])
+
+    def _joint(self, pairs: Ints, ends: Ints, among: Ints | None = None) -> sparse.csr_array:
+        """For each edge, the row that adds up the weight on both of its states."""
+        model, (distinct, which) = self.program.model, np.unique(pairs, return_inverse=True)
+        scopes = 2 * np.arange(len(distinct) + 1), self.pairs[distinct].ravel()
+        joint, row_start = self.program.marginals(self.factors[distinct], *scopes, self.stop, among)
+        first, second = (ends - model.state_start[self.pairs[pairs]]).T
+        return sparse.csr_array(joint[row_start[which] + first * model.sizes[self.pairs[pairs, 1]] + second])

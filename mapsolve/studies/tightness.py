@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -15,9 +15,9 @@ from mapsolve.model.result import Result, finite_or_none
 from mapsolve.model.variables import Assignment
 from mapsolve.queries.options import ModelSource, as_model, make_limits
 from mapsolve.queries.program import Level
-from mapsolve.queries.relax import Relaxation, Relaxer
+from mapsolve.queries.relax import Relaxation, Relaxer, SemidefiniteRelaxation, name_of
 from mapsolve.queries.solve import solve
-from mapsolve.relaxation.hierarchy import cluster_size
+from mapsolve.relaxation.hierarchy import SEMIDEFINITE, cluster_size
 from mapsolve.runtime.tracker import Tracker
 from mapsolve.studies.reasons import reason_for_tightness
 from mapsolve.support.checks import as_list
@@ -127,8 +127,13 @@ def _around(edges: Sequence[tuple[Hashable, ...]]) -> list[Hashable]:
 
 def check_levels(relaxations: Iterable[Level] | str) -> list[Level]:
     levels: list[Level] = [relaxations] if isinstance(relaxations, str) else as_list("relaxations", relaxations)
+    # A list of clusters may be read twice.
+    levels = [
+        each if isinstance(each, str) else as_list("a relaxation", each, "a name or a list of clusters")
+        for each in levels
+    ]
     names = [level for level in levels if isinstance(level, str)]
-    for name in names:
+    for name in [name for name in names if name not in SEMIDEFINITE]:
         cluster_size(name)
     if not levels or len(set(names)) < len(names) or len(levels) > len(names) + 1:
         raise InputError("name one relaxation at least, each once, and one list of clusters at most")
@@ -145,7 +150,7 @@ def tightness(
     threads: int | None = None,
     memory_limit: float | str | None = None,
 ) -> Tightness:
-    """Compare relaxations with the optimum, which gets half of `time_limit` at most.
+    """Compare relaxations with the optimum, which gets half of `time_limit` at most; they share the rest equally.
 
     The default is singleton, local and cycle, and also clusters-3 and junction-tree where they are small.
     """
@@ -154,19 +159,33 @@ def tightness(
     limits = make_limits(time_limit, threads, memory_limit)
     half = None if time_limit is None else time_limit / 2
     result = solve(model, evidence, time_limit=half, threads=threads, memory_limit=memory_limit)
-    relaxer, solutions, skipped = Relaxer(model, evidence, limits), {}, {}
+    relaxer = Relaxer(model, evidence, limits)
     if result.stopped_by == "interrupt":
         relaxer.stopped_by = "interrupt"
-    for level in levels:
-        name = level if isinstance(level, str) else "clusters"
-        try:
-            solutions[name] = relaxer.solve(level, _DEFAULTS[name] if relaxations is None else math.inf)
-        except LimitError as error:
-            skipped[name] = str(error)
-    referee = Tracker(model, model.variables.observed(evidence), limits)
+    solutions, skipped = _take_turns(relaxer, levels, _DEFAULTS if relaxations is None else {})
+    referee = Tracker(relaxer.model, relaxer.observed, limits)
     result = _improved(result, referee, solutions.values())
     comparisons = [_compare(relaxation, result, referee) for relaxation in solutions.values()]
     return Tightness(result, comparisons, skipped, solutions, model, relaxer.conditioning.model)
+
+
+def _take_turns(
+    relaxer: Relaxer, levels: list[Level], most_columns: Mapping[str, float]
+) -> tuple[dict[str, Relaxation], dict[str, str]]:
+    """Each relaxation gets an equal share of the time that is left. Those that run out share what the others spare."""
+    solutions: dict[str, Relaxation] = {}
+    skipped: dict[str, str] = {}
+    for _ in range(2):
+        for index, level in enumerate(levels):
+            name = name_of(level)
+            try:
+                solutions[name] = relaxer.solve(level, most_columns.get(name, math.inf), 1 / (len(levels) - index))
+            except LimitError as error:
+                skipped[name] = str(error)
+                solutions.pop(name, None)
+        unfinished = {name for name, each in solutions.items() if each.stopped_by == "time_limit"}
+        levels = [level for level in levels if name_of(level) in unfinished]
+    return solutions, skipped
 
 
 def _improved(result: Result, tracker: Tracker, relaxations: Iterable[Relaxation]) -> Result:
@@ -180,8 +199,8 @@ def _improved(result: Result, tracker: Tracker, relaxations: Iterable[Relaxation
         tracker.offer(tracker.conditioning.project(result.states))
     for relaxation in relaxations:
         tracker.tighten(relaxation.bound - tracker.offset)
-        if relaxation.program and relaxation.solution:
-            tracker.offer(relaxation.program.flat.likeliest(relaxation.solution.values))
+        if (states := relaxation.likeliest()) is not None:
+            tracker.offer(states)
     return tracker.result(result.method)
 
 
@@ -189,15 +208,19 @@ def _compare(relaxation: Relaxation, result: Result, referee: Tracker) -> Compar
     bound, value, program = relaxation.bound, result.log_value, relaxation.program
     slack = referee.tolerance_at(value) if value > -math.inf else 0.0
     tight: bool | None = None
+    if isinstance(relaxation, SemidefiniteRelaxation):
+        attained = relaxation.attained
+    else:
+        attained = -math.inf if relaxation.stopped_by else bound
     if bound <= max(value + slack, referee.graph.floor):
         is_all_rounding = slack > referee.precision.tolerance(magnitude_at(referee.conditioning.model, value))
         tight = None if is_all_rounding else True
-    elif not relaxation.stopped_by and (result.stopped_by is None or bound > result.upper_bound + slack):
+    elif attained > (value if result.stopped_by is None else result.upper_bound) + slack:
         tight = False
     free = len(referee.conditioning.free_variables)
     share = None if relaxation.fractional is None else len(relaxation.fractional) / max(1, free)
     rows = len(program.rhs) + sum(len(cuts.limits) for cuts in relaxation.cuts) if program else None
-    columns = len(program.objective) if program else None
+    columns = len(program.flat.loss) if program else None
     gap = bound - value if bound > value else 0.0
     about = relaxation.integral, share, rows, columns, relaxation.seconds, relaxation.stopped_by
     return Comparison(relaxation.name, bound, gap, tight, *about)

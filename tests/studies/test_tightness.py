@@ -1,4 +1,5 @@
 import json
+import time
 
 import numpy as np
 import pytest
@@ -71,3 +72,24 @@ def test_command(tmp_path, capsys):
     assert [each["tight"] for each in answer["relaxations"]] == [False, False, True, True, True]
     assert sorted(answer["cycles"][0]) == ["0", "1", "2"]
     assert (tmp_path / "graph.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_set_of_states_as_evidence():
+    model = generate.grid(3, states=3, coupling=2)
+    report = tightness(model, {0: {1, 2}, 4: 0})
+    assert report.log_value == pytest.approx(max(mapsolve.solve(model, {0: s, 4: 0}).log_value for s in (1, 2)))
+    assert report["junction-tree"].tight
+    assert report.solutions["local"].marginals[0][0] == 0
+
+
+def test_a_slow_relaxation_leaves_the_others_their_share_and_gets_what_they_spare(monkeypatch):
+    shares = []
+
+    def supervise(work, stop, deadline):
+        shares.append((deadline - time.monotonic()) / 6000)
+        return "time_limit" if len(shares) == 1 else work()
+
+    monkeypatch.setattr("mapsolve.queries.relax.supervise", supervise)
+    report = tightness(TRIANGLE, relaxations=["junction-tree", "singleton", "local"], time_limit=6000)
+    assert shares == pytest.approx([1 / 3, 1 / 2, 1, 1], abs=0.05)
+    assert [(each.tight, each.stopped_by) for each in report.relaxations] == [(True, None), *[(False, None)] * 2]
