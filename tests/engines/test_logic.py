@@ -9,12 +9,10 @@ from oracle import Case
 from structured import KINDS, structured_case
 from watched import Watched, tangled_case
 
-import mapsolve
 from mapsolve.engines.logic.cores import CoreSearch
 from mapsolve.engines.logic.repairs import neighbourhoods, repair
 from mapsolve.engines.logic.sat import satisfy
 from mapsolve.model.limits import MemoryLimit
-from mapsolve.relaxation.cnf.symmetry import has_interchangeable_states
 from mapsolve.runtime.problem import Limits
 from mapsolve.runtime.tracker import Tracker
 from mapsolve.support.randomness import SeededRandom
@@ -84,40 +82,11 @@ def test_a_possible_assignment_is_found_or_refuted():
 def test_slices_are_short_and_repeat():
     clash = np.where(np.eye(10), -np.inf, 0)
     pigeons = [(list(pair), clash) for pair in itertools.combinations(range(11), 2)]
-    case = Case([10] * 11, [*pigeons, ([0], np.arange(10.0))])
+    case = Case([10] * 11, [*pigeons, *(([pigeon], np.arange(10.0) * pigeon) for pigeon in range(11))])
     runs = [list(itertools.islice(satisfy(Tracker(case.model, {}, Limits())), 5)) for _ in range(2)]
     assert runs[0] == runs[1]
     assert len(runs[0]) == 5
     assert max(runs[0]) < 1e8
-
-
-def colouring_case(seed, variables=7):
-    """Its colours are mere names, unless the seed is a multiple of 3."""
-    rng, colours = np.random.default_rng(seed), 3 + seed % 2
-    factors = []
-    for _ in range(20):
-        scope = rng.permutation(variables)[: 2 + (rng.random() < 0.2)].tolist()
-        same = np.ptp(np.indices([colours] * len(scope)), axis=0) == 0
-        factors.append((scope, np.where(same, rng.choice([-np.inf, -1, -2.5, 1]), 0)))
-    if seed % 3 == 0:
-        factors[-1][1][(0,) * len(scope)] = 7
-    return Case([colours] * variables, factors)
-
-
-def test_ordering_interchangeable_states_keeps_the_optimum():
-    for seed in range(40):
-        watched = Watched(colouring_case(seed), brute_force=True)
-        assert has_interchangeable_states(watched.tracker.model) == bool(seed % 3)
-        watched.assert_proves(CoreSearch(watched.problem).run())
-
-
-@pytest.mark.parametrize("ignore", [None, 0])
-def test_all_different_has_interchangeable_states_unless_it_ignores_one(ignore):
-    model = mapsolve.FactorGraph()
-    for variable in range(9):
-        model.add_variable(variable, 9)
-    model.add_all_different(range(9), ignore=ignore)
-    assert has_interchangeable_states(model.compact) == (ignore is None)
 
 
 @pytest.mark.parametrize("make", [maxsat_case, lambda seed: structured_case(seed, ENCODED, variables=6)])
@@ -138,3 +107,10 @@ def test_a_formula_that_does_not_fit_leaves_factors_out(monkeypatch):
         watched.problem.limits.memory = MemoryLimit(4000)
         watched.run((search := CoreSearch(watched.problem)).run())
         assert search.sat.encoding.left_out
+
+
+def test_symmetry_ends_a_pigeonhole_proof_that_would_take_hours():
+    clash = np.where(np.eye(14), -np.inf, 0)
+    case = Case([14] * 15, [(list(pair), clash) for pair in itertools.combinations(range(15), 2)])
+    list(itertools.islice(satisfy(tracker := Tracker(case.model, {}, Limits())), 100))
+    assert tracker.result("test").status == "infeasible"

@@ -9,7 +9,6 @@ from typing import NamedTuple
 from pysat import solvers
 
 from mapsolve.relaxation.cnf.encoding import Encoding
-from mapsolve.relaxation.cnf.symmetry import has_interchangeable_states, order_first_uses
 from mapsolve.runtime.problem import Problem, Steps
 
 _SLICE = 5e6  # Work. The solver cannot see the stop flag, but it loses little by a restart this often.
@@ -17,6 +16,8 @@ _SLICE = 5e6  # Work. The solver cannot see the stop flag, but it loses little b
 _PER_PROPAGATION, _PER_CONFLICT, _PER_CALL, _PER_ITEM, _PER_CLAUSE = 40, 11_000, 8000, 30, 300
 _PER_WRITTEN_CLAUSE = 2000  # For those that Python makes one by one.
 _CACHED_LITERALS, _MOST_MISSES = 1e6, 4  # A formula that outgrows the cache propagates up to this many times slower.
+# Symmetries are looked for once a call has had so many conflicts, for up to so many times the work done before.
+_HARD_CONFLICTS, _LITERALS_PER_CONFLICT, _SYMMETRY_PART = 2000, 30, 6
 _BYTES_PER_LITERAL = 60
 # Literals that a formula may have, beside a few per slot of the model's scopes. Costs need far more search per literal.
 _MOST_WITH_COSTS, _MOST_WITHOUT, _MOST_PER_SLOT = 3e6, 3e7, 4
@@ -43,6 +44,7 @@ class Sat:
         # Glucose overruns its budgets by seconds, CaDiCaL is slow under assumptions, and Ergo is not built on Windows.
         self._solver = solvers.Ergo() if solvers.ergo_present else solvers.Minisat22()
         self.work = self._yielded = 0.0
+        self._may_break_symmetry = problem.limits.tuning.allows("symmetry")
         self._propagations = self.conflicts = self._loading = 0
 
     def _has_room(self, literals: float) -> bool:
@@ -50,12 +52,22 @@ class Sat:
 
     def start(self) -> Steps:
         """Load the model."""
-        model = self.problem.model
-        if has_interchangeable_states(model):
-            order_first_uses(self.formula, self.encoding.literals, model)
         for work in self.encoding.write(self._has_room, self.problem.limits.stop):
             self.work += work
             yield from self.load()
+
+    def _break_symmetry(self) -> Steps:
+        from mapsolve.relaxation.cnf.symmetry import MOST_ITEMS, break_symmetry
+
+        self._may_break_symmetry, problem, last = False, self.problem, (1 + _SYMMETRY_PART) * self.work
+        items = self.formula.literal_count
+        if items <= MOST_ITEMS and problem.limits.memory.allows(_BYTES_PER_LITERAL * 4 * items):
+            for work in break_symmetry(problem.model, self.formula, self.encoding.literals.has, problem.limits.stop):
+                self.work += work
+                yield from self.pause()
+                if self.work > last:
+                    break
+        yield from self.load()
 
     def pause(self) -> Steps:
         """Yield the work done, if that is a slice."""
@@ -93,11 +105,12 @@ class Sat:
     ) -> Generator[float, None, Answer]:
         """Give up after so many more `conflicts`, or once `work` reaches `until`."""
         yield from self.load()
-        solver, last = self._solver, self.conflicts + conflicts
+        solver, first, last = self._solver, self.conflicts, self.conflicts + conflicts
         # Each slice starts afresh, so it must have room to assign every variable a few times.
         longest = 2 * _SLICE + 4 * self.formula.variable_count * self._propagation_work
         while self.conflicts < last and self.work < until:
-            yield from self.pause()
+            is_hard = self.conflicts - first >= _HARD_CONFLICTS + self.formula.literal_count / _LITERALS_PER_CONFLICT
+            yield from self._break_symmetry() if is_hard and self._may_break_symmetry else self.pause()
             solver.conf_budget(int(min(last - self.conflicts, longest / _PER_CONFLICT)))
             solver.prop_budget(math.ceil(min(longest, until - self.work) / self._propagation_work))
             # Expecting an interrupt releases the interpreter's lock, and leaves the handler of Ctrl-C alone.

@@ -1,62 +1,93 @@
-"""States that are mere names, as colours are: of the assignments that differ by a renaming, one is enough."""
+"""Breaking symmetry: of the assignments that differ only by names, as of colours or machines, one is enough."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from mapsolve.model.flat import ALL_DIFFERENT, TABLE, FlatModel
-from mapsolve.relaxation.cnf.formula import FALSE, Formula
-from mapsolve.relaxation.cnf.states import StateLiterals
-from mapsolve.support.arrays import Ints, gather_runs
+from mapsolve.kernels.base import Stop
+from mapsolve.model.flat import ALL_DIFFERENT, LINEAR, NOGOOD, FlatModel
+from mapsolve.model.kinds.all_different import TAKEN, AllDifferent
+from mapsolve.model.kinds.linear import Linear
+from mapsolve.relaxation.cnf.formula import TRUE, Formula
+from mapsolve.relaxation.nogoods import as_nogoods
+from mapsolve.structure.automorphisms import Hypergraph, SymmetrySearch
+from mapsolve.support.arrays import Floats, Ints, gather_runs, starts_of
 
-_ORDERED_PER_STATE = 3  # Variables. By then nearly every assignment has used all states.
-_TABLES_AT_ONCE = 64  # Most models fail on the first few.
-
-
-def has_interchangeable_states(model: FlatModel) -> bool:
-    """Whether renaming the states, alike in all variables, never changes a value."""
-    count = model.counts.largest_size
-    if count < 3 or model.counts.least_size < count or not set(model.kind_codes) <= {ALL_DIFFERENT}:
-        return False
-    for factor in np.flatnonzero(model.factor_kinds == ALL_DIFFERENT).tolist():
-        from mapsolve.model.kinds.all_different import AllDifferent
-
-        labels = AllDifferent.of(model.entries(factor), model.sizes).labels.reshape(-1, count)
-        if (labels != labels[0]).any() or (np.sort(labels[0]) != np.arange(count)).any():
-            return False
-    # A swap and a rotation generate all renamings.
-    renamings = np.r_[1, 0, 2:count], np.roll(np.arange(count), 1)
-    arities = np.zeros(len(model.table_start) - 1, np.int64)
-    arities[model.table_of] = np.where(model.factor_kinds == TABLE, model.arities, 0)
-    for arity in (1 + np.flatnonzero(np.bincount(arities)[1:])).tolist():
-        alike = np.flatnonzero(arities == arity)
-        for first in range(0, len(alike), _TABLES_AT_ONCE):
-            entries = gather_runs(model.table_start, alike[first : first + _TABLES_AT_ONCE])[1]
-            tables = model.values[entries].reshape(-1, *[count] * arity)
-            every = np.arange(len(tables))
-            if any((tables[np.ix_(every, *[names] * arity)] != tables).any() for names in renamings):
-                return False
-    return True
+MOST_ITEMS = 1_000_000  # Of nogoods. One round of refinement is then a slice.
+_TIGHTLY_ORDERED = 30  # Variables.
+_MOST_COMPARED = 100  # States per symmetry. Later ones matter only once all those before are equal.
+_PER_ITEM, _PER_FACTOR = 100, 30_000  # Work.
 
 
-def _tight_order(model: FlatModel, length: int) -> Ints:
-    """Each variable shares the most factors with those before it, so that the order begins with a clique."""
+def _as_hypergraph(model: FlatModel, stop: Stop | None) -> Hypergraph:
+    """A vertex per state, such that a symmetry changes no value. Factors that get no edges pin their states."""
+    _, unary, nogoods, left_out = as_nogoods(model, most_items=MOST_ITEMS, stop=stop)
+    lengths, items = [model.sizes, nogoods.lengths], [np.arange(len(unary))]
+    items.append(model.state_start[nogoods.variables] + nogoods.first)
+    weights: list[Floats] = [np.ones(len(unary) + len(nogoods.variables))]
+    marks = [np.zeros((model.variable_count + len(nogoods.costs), 4))]  # An edge's kind, and its parameters.
+    marks[0][model.variable_count :, 0], marks[0][model.variable_count :, 1] = NOGOOD, nogoods.costs
+    for factor in left_out.tolist():
+        states, kind = gather_runs(model.state_start, scope := model.scope(factor))[1], model.factor_kinds[factor]
+        if kind == LINEAR:
+            linear = Linear.of(model.entries(factor), model.sizes[scope])
+            lengths.append(np.array([len(states)]))
+            items.append(states)
+            weights.append(linear.weights)
+            marks.append(np.array([[kind, linear.low, linear.high, linear.rate]]))
+            continue
+        if kind == ALL_DIFFERENT:
+            labels, penalty, _ = AllDifferent.of(model.entries(factor), model.sizes[scope])
+            lengths.append(counts := np.bincount(labels[labels >= 0]))
+            items.append(states[np.argsort(labels)[len(labels) - counts.sum() :]])
+            weights.append(np.ones(counts.sum()))
+            marks.append(np.tile([kind, penalty, 0, 0], (len(counts), 1)))
+            states = states[labels == TAKEN]
+        unary[states] = -1 - states
+    joined = np.concatenate
+    return Hypergraph(unary, joined(marks, dtype=float), starts_of(joined(lengths)), joined(items), joined(weights))
+
+
+def _state_order(model: FlatModel) -> Ints:
+    """First come variables that share the most factors with those before them, so a colouring begins on a clique.
+    The others follow by their numbers of factors, as helper variables have few and say little.
+
+    Of two states the first is left out, as it follows from the second.
+    """
     start, factors, _ = model.uses
-    ties, order = np.diff(start) / (start[-1] + 1), []
-    for _ in range(min(length, model.variable_count)):
-        order.append(variable := ties.argmax())
+    ties, ranks = np.diff(start) / (start[-1] + 1), np.full(model.variable_count, _TIGHTLY_ORDERED)
+    for rank in range(min(_TIGHTLY_ORDERED, model.variable_count) if model.counts.largest_size > 2 else 0):
+        variable = ties.argmax()
         _, slots = gather_runs(model.scope_start, factors[start[variable] : start[variable + 1]])
         np.add.at(ties, model.scope_vars[slots], 1)
-        ties[variable] = -np.inf
-    return np.array(order)
+        ties[variable], ranks[variable] = -np.inf, rank
+    state_start, states = gather_runs(model.state_start, variables := np.lexsort((-np.diff(start), ranks)))
+    return np.delete(states, state_start[:-1][model.sizes[variables] == 2])
 
 
-def order_first_uses(formula: Formula, literals: StateLiterals, model: FlatModel) -> None:
-    """Along an order of variables, a state may be used only after the one before it (Law and Lee, CP 2004)."""
-    count = model.counts.largest_size
-    used = np.full(count - 1, FALSE)
-    for variable in _tight_order(model, _ORDERED_PER_STATE * count).tolist():
-        has, now_used = literals.of_variable(variable), formula.new_literals(count - 1)
-        formula.add_columns(-has[1:], used)
-        formula.add_columns(-now_used, used, has[:-1])
-        used = now_used
+def _require_leader(formula: Formula, has: Ints, order: Ints, images: Ints) -> None:
+    """At the first state where an assignment differs from its image, it must be the one that has it."""
+    equal_so_far, swapped = TRUE, set()
+    for state in order[images[order] != order][:_MOST_COMPARED].tolist():
+        if state not in swapped:
+            own, other, equal = int(has[state]), int(has[images[state]]), formula.new_literal()
+            formula.clauses += [(-equal_so_far, *ends) for ends in ((own, -other), (own, equal), (-other, equal))]
+            equal_so_far = equal
+            if images[images[state]] == state:
+                swapped.add(int(images[state]))
+
+
+def break_symmetry(model: FlatModel, formula: Formula, has: Ints, stop: Stop | None = None) -> Iterator[float]:
+    """Add clauses for each symmetry as it is found, and yield the work. `has` holds each state's literal.
+
+    Of assignments that are images of each other, the greatest in one order of the states satisfies them all
+    (Crawford, Ginsberg, Luks and Roy, KR 1996).
+    """
+    search, order = SymmetrySearch(graph := _as_hypergraph(model, stop)), _state_order(model)
+    yield _PER_ITEM * len(graph.items) + _PER_FACTOR * int(np.count_nonzero(model.factor_kinds > NOGOOD))
+    for work in search.run(order):
+        while search.found:
+            _require_leader(formula, has, order, search.found.pop())
+        yield work
