@@ -150,7 +150,7 @@ def middlebury(reweighted=False):
         return
     print_row(["Model", "gco's energy, time, MB", "Time to that energy", "To a 0.25% gap", "Energy", "End", "MB"])
     print_row(["---"] * 7)
-    for name, time_limit in {"tsukuba": 20, "venus": 20, "teddy": 10, "penguin": 10, "house": 20}.items():
+    for name, time_limit in {"tsukuba": 20, "venus": 20, "teddy": 8, "penguin": 8, "house": 20}.items():
         run, megabytes = in_new_process(solve_middlebury, name, reweighted, time_limit)
         against = ["", ""]
         if name != "house":  # The one that gco does not solve.
