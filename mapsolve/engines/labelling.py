@@ -14,6 +14,8 @@ from mapsolve.structure.labelling import Labelling
 from mapsolve.support.arrays import Ints
 
 _SWEEPS_PER_ROUNDING = 4  # Roundings that lie closer differ too little to pay for their fusion.
+# Momentum reaches a bound in about a quarter of the sweeps, since slack has to travel across whole regions.
+_MOMENTUM, _SWEEPS_PER_COAST = 0.85, 2
 _MOVER_WORK = 200  # For a node of a network, with its edges and its share of the flow.
 # Expansion offers a label to the nodes where its belief is this near the best, in spreads of an average edge. Narrow
 # margins find most of the gain at a fraction of the cost, and taking turns finds more than any one of them.
@@ -30,6 +32,7 @@ class LabelAscent:
         self.bound, self.losses = math.inf, Losses(np.empty(0), np.empty(0))
         self.states = np.empty(0, np.int64) if problem.states is None else problem.states[dual.order]
         self._moves, self._expansions = Moves(dual.graph), 0
+        self._coasts, self._momentum = True, 0.0  # The first coast only notes where the shifts are.
         spreads = np.array([np.ptp(table.entries) for table in labelling.tables])
         self._spread = float(np.mean(labelling.weights * spreads[labelling.table_of]))
 
@@ -41,8 +44,14 @@ class LabelAscent:
             self.dual.sweep(rounded if rounds else None)
             if self.problem.finished:
                 return
-            yield 2 * self.dual.pass_work + (self._fuse(rounded) if rounds else 0)
-        self.bound, self.losses = self.dual.settle(self.states)
+            if self._coasts and left % _SWEEPS_PER_COAST == 1:
+                self.dual.coast(self._momentum)
+                self._momentum = _MOMENTUM
+            yield 2.2 * self.dual.pass_work + (self._fuse(rounded) if rounds else 0)
+        earlier, (self.bound, self.losses) = self.bound, self.dual.settle(self.states)
+        # After an overshoot comes a round without momentum, in which the bound cannot rise.
+        self._coasts = self.bound < earlier or not self._coasts
+        self._momentum *= self._coasts
         self.problem.tighten(self.bound)
         yield self.dual.pass_work + self.dual.measure_work
 

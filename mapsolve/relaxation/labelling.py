@@ -59,8 +59,8 @@ class LabelDual:
 
     @staticmethod
     def bytes_for(labelling: Labelling) -> float:
-        """A padded row in single precision for each node and edge, their links, and a network for moves."""
-        return (len(labelling.row_start) + len(labelling.pairs)) * (4 * labelling.label_count + 150)
+        """Rows in single precision, one for a node and two for an edge; their links; and a network for moves."""
+        return (len(labelling.row_start) + 2 * len(labelling.pairs)) * (4 * labelling.label_count + 80)
 
     def end_threads(self) -> None:
         """They start again if they are needed."""
@@ -101,6 +101,13 @@ class LabelDual:
         sweeps = self._sweeps
         self._each_range(lambda nodes: sweeps.sweep(nodes.start, nodes.stop, False))
         self._each_range(lambda nodes: sweeps.sweep(nodes.start, nodes.stop, True, states), backward=True)
+
+    def coast(self, momentum: float) -> None:
+        """After a sweep, repeat a share of the shifts' move since the last call, as in Nesterov's method."""
+        sweeps, edges, nodes = self._sweeps, self.graph.edge_count, self.graph.node_count
+        self._each_range(
+            lambda strip: sweeps.coast(strip.start * edges // nodes, strip.stop * edges // nodes, momentum)
+        )
 
     def settle(self, states: Ints) -> tuple[float, Losses]:
         """A bound, and the losses of a possible assignment. The methods below use the shifts that it leaves."""

@@ -173,3 +173,10 @@ def test_strips_on_threads_repeat_and_reach_the_same_bound():
     )
     dual.end_threads()
     again[0].end_threads()
+
+
+def test_momentum_reaches_a_lower_bound_than_as_many_plain_sweeps():
+    rng, pairs = np.random.default_rng(0), grid_pairs(40, 40)
+    seen = np.repeat(np.linspace(0, 7, 40), 40) + rng.normal(0, 2, 1600)
+    picture = Picture(-((seen[:, None] - np.arange(8)) ** 2) / 8, [(pairs, 2 * distance_table(8, 1, 1), 1)])
+    assert picture.ascent(30).bound < settled(picture, 60)[2]

@@ -22,6 +22,7 @@ cdef class Sweeps(Kernel):
     cdef double unit
     cdef float* scores
     cdef float* shifts
+    cdef float* earlier_shifts
     cdef float* strengths
     cdef float* tables
     cdef float* new_rows(self, long long count) except *

@@ -41,6 +41,7 @@ class Sweeps(Kernel):
         self.graph = graph
         self.width = (graph.label_count + LANES - 1) // LANES * LANES
         self.scores, self.shifts = self.new_rows(graph.node_count), self.new_rows(graph.edge_count)
+        self.earlier_shifts = self.new_rows(graph.edge_count)
         self.tables = self.new_rows(graph.table_count * graph.label_count)
         self.strengths = cython.cast(p_float, self.new_small_ints(graph.edge_count))
         with nogil:
@@ -104,6 +105,14 @@ class Sweeps(Kernel):
         kernel: Kernel = Kernel()
         chosen = cython.cast(p_i64, cython.NULL) if states is None else kernel.ints(states)
         run(self, Course(first, last, backward, 1, True, chosen))
+
+    def coast(self, first: i64, last: i64, momentum: f32) -> None:
+        """After a backward sweep, carry these edges on by a share of their move since the last call."""
+        shifts, earlier = self.shifts, self.earlier_shifts
+        with nogil:
+            for index in range(first * self.width, last * self.width):
+                shift: f32 = shifts[index]
+                shifts[index], earlier[index] = shift + momentum * (shift - earlier[index]), shift
 
     def settle(self, first: i64, last: i64, share: float) -> None:
         """A forward sweep in which nodes pass on only a share of their beliefs, and every row stays with its edge's
