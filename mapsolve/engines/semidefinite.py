@@ -18,9 +18,11 @@ from mapsolve.model.precision import ALLOWANCE
 from mapsolve.relaxation.semidefinite import (
     CUTTING,
     FULL_RANK,
+    GENTLE,
     PLAIN_RANK,
     SETTLING,
     Justification,
+    Pace,
     Point,
     SemidefiniteProgram,
     Singles,
@@ -31,19 +33,21 @@ from mapsolve.support.arrays import Floats, Ints
 from mapsolve.support.randomness import SeededRandom
 
 _FIRST_SWEEPS, _PLAIN_SWEEPS = 40, 4  # From random vectors, and in each round from a parent's.
-_FIRST_HYPERPLANES = 20  # For rounding at the root, where the gap decides what follows. Other nodes try one.
-_JITTER = 0.01  # Noise on a parent's vectors, since an axis that they have left unused grows only slowly.
+_FIRST_HYPERPLANES = 20  # For rounding at the root. Other nodes try one.
+# Noise on a parent's vectors, since an axis that they have left unused grows only slowly. Less below a tight root.
+_JITTER, _FINE_JITTER = 0.01, 0.001
 
-# A node with triangles costs ten plain ones. That pays if the root's gap is this many times the greatest doubt, which
-# is about what one branch gains; or else once the plain search has proved long.
-_WIDE_GAP, _MOST_PLAIN_NODES = 2.6, 1000
+# With a low effective degree, triangles close most of the gap, and branching little. The root then goes on in slices,
+# while its estimate leaves under a share of the gap that it can prove.
+_FEW_COUPLINGS = 10
+_ROUNDS_PER_SLICE, _MOST_SLICES, _UNSETTLED = 20, 60, 1 / 3
+_TIGHT = 0.02  # The share of the plain gap that a root may leave, for its children to need the same accuracy.
 
 # Children go on from their parent's point, so a node should branch as soon as it is unlikely to close.
 _MOST_ROUNDS = 10
 _MOST_NODE_WORK = 1e8
-_MOST_ATTEMPTS = 2  # At a proof, in a node with triangles whose estimate is low enough.
+_MOST_ATTEMPTS = 4  # At a proof, in a node with triangles whose estimate is low enough.
 _PATIENCE = 15  # Rounds within which the estimate, at its present pace, must reach the cutoff.
-_LEAST_VIOLATION = 0.03
 
 _BOUND_EVERY = 4  # Levels between two bounds on open nodes, which cost more than the test for pruning does.
 _BOUND_PRECISION = 0.1  # In gaps.
@@ -74,7 +78,6 @@ class SemidefiniteSearch:
 
     A last spin, the hub, is held at 1 to carry the fields. A node's spins are its free variables in order and the hub,
     into which the decided ones merge. `record` hears why each node has its bound, in the model's units.
-    Unless `with_triangles` says whether to use them, the search finds out.
     """
 
     def __init__(
@@ -82,7 +85,7 @@ class SemidefiniteSearch:
         tree: Tree,
         form: SpinForm,
         *,
-        with_triangles: bool | None = None,
+        with_triangles: bool = True,
         record: Callable[[Ints, Justification], None] | None = None,
     ) -> None:
         self.tree, self.problem, self._with_triangles, self._record = tree, tree.problem, with_triangles, record
@@ -91,7 +94,8 @@ class SemidefiniteSearch:
         magnitude = form.magnitude + len(self._matrix) / 8 * self._scale * float(np.abs(self._matrix).sum())
         self._constant = form.constant + ALLOWANCE * magnitude
         self._starts = WarmStarts[tuple[int, Point]](self.problem.limits.memory)  # With the spin that was decided.
-        self._node_count = 0
+        self._root_slices = _MOST_SLICES if with_triangles and form.effective_degree < _FEW_COUPLINGS else 0  # To go.
+        self._plain_bound, self._tight = np.inf, False
 
     def steps(self, seed: int) -> Steps:
         """One thread's share of the tree."""
@@ -104,17 +108,17 @@ class SemidefiniteSearch:
         if len(decisions) == len(self._matrix) - 1:
             return settle_leaf(self.tree, decisions), _NODE_WORK
         node = _Subproblem(self.problem, self._matrix, self._scale, self._constant, decisions)
+        if self._root_slices and not decisions.size:
+            return self._converge(node, bound, decisions, tools), node.work
         if kept := self._starts.take(decisions):
-            start = kept[1].merged(kept[0], int(decisions[-1]) & 1)
+            start = kept[1].merged(kept[0], int(decisions[-1]) & 1) if decisions.size else kept[1]
         else:
-            start, bound = self._start_afresh(node, bound, tools)
-        self._node_count += 1
-        if self._with_triangles is None and self._node_count > _MOST_PLAIN_NODES:
-            self._with_triangles = True
+            start, bound = _start_afresh(node, bound, tools)
         cutting, cutoff = self._with_triangles, self.problem.cutoff
-        program = node.program(tools.jittered(start, FULL_RANK if cutting else PLAIN_RANK), tools.cholesky)
+        paces, jitter = ((GENTLE, GENTLE), _FINE_JITTER) if self._tight else ((CUTTING, SETTLING), _JITTER)
+        program = node.program(tools.jittered(start, FULL_RANK if cutting else PLAIN_RANK, jitter), tools.cholesky)
         target = node.relative(cutoff)
-        closed = _cut(program, target, tools.rng) if cutting else _mix(program, target)
+        closed = _cut(program, target, *paces, tools.rng) if cutting else _mix(program, target)
         if not closed:
             node.offer(program, program.vectors[-1] + tools.noise[0, : program.vectors.shape[1]])
             if decisions.size and len(decisions) % _BOUND_EVERY == 0:
@@ -130,19 +134,38 @@ class SemidefiniteSearch:
         leanings = np.zeros(len(self._matrix))
         leanings[node.free] = program.vectors @ program.vectors[-1]
         nodes = children(bound, decisions, int(node.free[spin]), leanings)
-        self._starts.keep(nodes, (spin, program.point), sum(array.nbytes for array in program.point))
+        self._keep(nodes, spin, program.point)
         return nodes, node.work
 
-    def _start_afresh(self, node: _Subproblem, bound: float, tools: _Tools) -> tuple[Point, float]:
-        """The plain relaxation's optimum and bound."""
-        program = node.program(Point.random(len(node.matrix), PLAIN_RANK, tools.rng), tools.cholesky)
-        program.mix(_FIRST_SWEEPS)
-        for normal in Point.random(_FIRST_HYPERPLANES, PLAIN_RANK, tools.rng).vectors:
-            node.offer(program, normal)
-        gap = program.estimate - node.relative(self.problem.cutoff)
-        if self._with_triangles is None and gap > _WIDE_GAP * program.doubts().max():
-            self._with_triangles = True
-        return program.point, node.bound(program, bound)
+    def _converge(self, root: _Subproblem, bound: float, decisions: Ints, tools: _Tools) -> list[Node]:
+        """A slice of rounds at the root, which comes back with its new bound. What it settles, no other node has to."""
+        if kept := self._starts.take(decisions):
+            start = kept[1]
+        else:
+            start, bound = _start_afresh(root, bound, tools)
+            start, self._plain_bound = tools.jittered(start, FULL_RANK), bound
+        program, self._root_slices = root.program(start, tools.cholesky), self._root_slices - 1
+        for _ in range(_ROUNDS_PER_SLICE):
+            program.separate(GENTLE.least_violation, tools.rng)
+            program.obey(GENTLE)
+        root.offer_several(program, tools.rng)
+        bound, cutoff = root.bound(program, bound), self.problem.cutoff
+        self._tight = bound - cutoff < _TIGHT * (self._plain_bound - cutoff)
+        if program.estimate - root.relative(cutoff) > _UNSETTLED * (bound - cutoff) / root.scale:
+            self._root_slices = 0
+        self._keep(nodes := [(bound, decisions)], 0, program.point)
+        return nodes
+
+    def _keep(self, nodes: list[Node], spin: int, point: Point) -> None:
+        self._starts.keep(nodes, (spin, point), sum(array.nbytes for array in point))
+
+
+def _start_afresh(node: _Subproblem, bound: float, tools: _Tools) -> tuple[Point, float]:
+    """The plain relaxation's optimum and bound."""
+    program = node.program(Point.random(len(node.matrix), PLAIN_RANK, tools.rng), tools.cholesky)
+    program.mix(_FIRST_SWEEPS)
+    node.offer_several(program, tools.rng)
+    return program.point, node.bound(program, bound)
 
 
 class _Tools(NamedTuple):
@@ -152,9 +175,9 @@ class _Tools(NamedTuple):
     cholesky: Cholesky
     noise: Singles
 
-    def jittered(self, point: Point, rank: int) -> Point:
+    def jittered(self, point: Point, rank: int, jitter: float = _JITTER) -> Point:
         count, shared = len(point.vectors), min(rank, point.vectors.shape[1])
-        vectors = _JITTER * self.noise[self.rng.randrange(len(self.noise) - count) :][:count, :rank]
+        vectors = jitter * self.noise[self.rng.randrange(len(self.noise) - count) :][:count, :rank]
         vectors[:, :shared] += point.vectors[:, :shared]
         return Point(vectors, point.triangles, point.multipliers)
 
@@ -191,6 +214,10 @@ class _Subproblem:
             self.spins[self.free] = spins * spins[-1]
             self.problem.offer((self.spins[:-1] < 0).astype(np.int64))
 
+    def offer_several(self, program: SemidefiniteProgram, rng: SeededRandom) -> None:
+        for normal in Point.random(_FIRST_HYPERPLANES, program.vectors.shape[1], rng).vectors:
+            self.offer(program, normal)
+
     def bound(self, program: SemidefiniteProgram, known: float) -> float:
         gap = program.estimate - max(0.0, self.relative(self.problem.cutoff))  # Random spins score 0 on average.
         return min(known, self.constant + self.scale * program.bound(_BOUND_PRECISION * abs(gap), self.relative(known)))
@@ -207,14 +234,14 @@ def _mix(program: SemidefiniteProgram, target: float) -> bool:
     return False
 
 
-def _cut(program: SemidefiniteProgram, target: float, rng: SeededRandom) -> bool:
+def _cut(program: SemidefiniteProgram, target: float, cutting: Pace, settling: Pace, rng: SeededRandom) -> bool:
     """The same with triangles. The first round separates none, as the vectors have yet to follow the last decision."""
     attempts = 0
     for done in range(_MOST_ROUNDS):
         before = program.estimate
         if done and before >= target:
-            program.separate(_LEAST_VIOLATION, rng)
-        program.obey(CUTTING if before >= target else SETTLING)
+            program.separate(cutting.least_violation, rng)
+        program.obey(cutting if before >= target else settling)
         if program.estimate < target:
             if program.proves(target):
                 return True

@@ -51,6 +51,11 @@ class Clashes(NamedTuple):
         thinned = self._replace(start=start, items=(kept.cumsum() - 1)[self.items[present]])
         return thinned.select(thinned.sizes > self.limits)
 
+    def hardened(self, gains: Floats) -> Clashes:
+        """No best set needs a clash that costs what its least item gains, since dropping that item loses nothing."""
+        least = np.minimum.reduceat(gains[self.items], self.start[:-1])
+        return self._replace(costs=np.where(self.costs >= least, np.inf, self.costs))
+
     def by_item(self, count: int) -> tuple[Ints, Ints]:
         """`start, clash`: item i is in the clashes `clash[start[i]:start[i + 1]]`."""
         owners = np.repeat(np.arange(len(self.limits)), self.sizes)
@@ -134,13 +139,32 @@ def as_packing(model: FlatModel, cutoff: float) -> Packing | None:
         return None
     items = np.flatnonzero(is_item := unary < losses[owner])
     variables = owner[items]
-    gains, clashes = losses[variables] - unary[items], clashes.among(is_item)
-    # No best set needs a clash that costs what its least item gains, since dropping that item loses nothing.
-    clashes.costs[clashes.costs >= np.minimum.reduceat(gains[clashes.items], clashes.start[:-1])] = np.inf
+    clashes = clashes.among(is_item).hardened(gains := losses[variables] - unary[items])
     fallback = np.lexsort((unary, safe_costs, owner))[starts] - starts
     magnitude = magnitude_at(model, constant) + float(losses.sum())
     constant -= float(losses.sum())
     return Packing(variables, items - starts[variables], gains, clashes, fallback, constant, magnitude, cutoff)
+
+
+def spin_packing(model: FlatModel, cutoff: float) -> Packing | None:
+    """For a binary pairwise model without zeros in which all couplings repel, however its tables are written.
+
+    Either state can be the item. The one that gains less is taken, as more of its clashes are hard.
+    """
+    from mapsolve.relaxation.spins import spin_form
+
+    form = spin_form(model)
+    if (form.couplings > 0).any():
+        return None
+    repulsion = -np.bincount(form.edges.ravel(), form.couplings.repeat(2), len(form.fields))
+    rest = 1 if (repulsion - form.fields).clip(0).sum() <= (repulsion + form.fields).clip(0).sum() else -1
+    gains, count = 2 * (repulsion - rest * form.fields), len(form.edges)
+    variables, fallback = np.flatnonzero(gains > 0), np.full(len(gains), int(rest < 0))
+    pairs = Clashes(2 * np.arange(count + 1), form.edges.ravel(), np.ones(count, np.int64), -4 * form.couplings)
+    clashes = pairs.select(pairs.costs > 0).among(gains > 0).hardened(gains[variables])
+    constant = form.constant + float(rest * form.fields.sum() + form.couplings.sum())
+    magnitude = 8 * form.magnitude  # Gains and costs are up to four times the terms of the form, and sums of them.
+    return Packing(variables, 1 - fallback[variables], gains[variables], clashes, fallback, constant, magnitude, cutoff)
 
 
 def _count_limits(model: FlatModel, factors: Ints) -> Clashes | None:

@@ -34,16 +34,19 @@ class Pace(NamedTuple):
     multiplier_step: float  # The share of the way to the forces.
     overshoot: float  # Over-relaxation of a vector's turn, which does what momentum would.
     damping: float  # How far penalties shorten a turn. Less makes the vectors oscillate.
+    idle: float = 0.04  # The multiplier, in penalties, below which a triangle is dropped.
+    least_violation: float = 0.03  # Of a triangle that is added.
 
 
 # These and the numbers below minimise the work of whole searches on generated max-cut and QUBO models.
 CUTTING = Pace(0.6, 0.18, 1.9, 0.15)  # Lowers the estimate quickly.
 SETTLING = Pace(0.2, 0.2, 1.75, 0.25)  # Brings the bound that can be proved nearer to the estimate.
+# Converges where the relaxation is nearly tight, and the others oscillate. It keeps the triangles of weak couplings.
+GENTLE = Pace(0.3, 0.1, 1.8, 0.4, 0.003, 0.005)
 _SWEEPS = 6  # Per round.
 _PLAIN_OVERSHOOT = 1.6
 _POLISHING_SWEEPS = 5  # Under fixed forces, before a diagonal is read off.
 _SEARCHES_PER_SPIN, _CUTS_PER_SPIN = 5, 1.4  # In one separation.
-_IDLE = 0.04  # The multiplier, in penalties, below which a triangle is dropped.
 _LEAST_STRENGTH = 1e-9  # Of a spin without couplings.
 _INVOLVEMENT = 0.6  # What a spin's multipliers count beside its pull.
 _SPARE_GROWTH = 3  # From one attempt at a bound to the next.
@@ -137,7 +140,7 @@ class SemidefiniteProgram:
         forced = Triangles(self._triangles, self._multipliers, pace.penalty * self._strengths, len(self._padded))
         self.estimate, self.lengths = self._mixing.obey(forced, _SWEEPS, pace)
         self._forced, self._dual = forced, None
-        self._triangles, self._multipliers = forced.busy(_IDLE)
+        self._triangles, self._multipliers = forced.busy(pace.idle)
         self.work += 20_000 + _SWEEPS * (1.6 * self._sweep_work + 5 * forced.count)
 
     def separate(self, least: float, rng: SeededRandom) -> int:

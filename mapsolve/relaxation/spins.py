@@ -23,6 +23,13 @@ class SpinForm(NamedTuple):
     couplings: Floats
     magnitude: float
 
+    @property
+    def effective_degree(self) -> float:
+        """How many equal couplings would spread a spin's weight as its own do, on average."""
+        sizes = np.abs(self.couplings).repeat(2) / (np.abs(self.couplings).max(initial=0) or 1)
+        sums, squares = (np.bincount(self.edges.ravel(), each, len(self.fields)) for each in (sizes, sizes**2))
+        return float((sums**2 / np.maximum(squares, 1e-300)).mean())
+
     def matrix(self) -> tuple[Floats, float]:
         """A symmetric C with entries of about 1 at most, and a scale: the value is `constant` + scale * s . C s / 2.
 

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mapsolve.model.flat import LINEAR, NOGOOD, SPARSE, TABLE, FlatModel
-from mapsolve.relaxation.packing import Packing, as_packing, may_have_safe_states, mildest_penalty
+from mapsolve.presolve.roof import is_binary_pairwise
+from mapsolve.relaxation.packing import Packing, as_packing, may_have_safe_states, mildest_penalty, spin_packing
 from mapsolve.runtime.problem import Pause, Problem, Steps
 from mapsolve.strategy.scheduler import Scheduler
 
@@ -39,7 +40,7 @@ def pack_when_possible(scheduler: Scheduler, problem: Problem) -> Steps:
     size = _packed_size(model)
     if size > _MOST_PACKED or not problem.limits.memory.allows(_BYTES_PER_PACKED * size):
         return
-    if early := may_have_safe_states(model) and as_packing(model, problem.cutoff):
+    if early := _evident_packing(model, problem.cutoff):
         _add_cliques(scheduler, problem, early)
         yield _search(scheduler, problem, early)
         if early.clashes.all_forbid:
@@ -54,6 +55,12 @@ def pack_when_possible(scheduler: Scheduler, problem: Problem) -> Steps:
                 yield 0 if early else _search(scheduler, problem, packing)
             return
         yield Pause(wait)
+
+
+def _evident_packing(model: FlatModel, cutoff: float) -> Packing | None:
+    if may_have_safe_states(model):
+        return as_packing(model, cutoff)
+    return spin_packing(model, cutoff) if is_binary_pairwise(model) and not model.ranges.has_zeros else None
 
 
 def _packed_size(model: FlatModel) -> float:

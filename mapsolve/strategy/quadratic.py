@@ -9,6 +9,7 @@ import numpy as np
 from mapsolve.model.flat import FlatModel
 from mapsolve.presolve.restriction import Restriction
 from mapsolve.presolve.roof import is_binary_pairwise
+from mapsolve.runtime.parity import with_parity
 from mapsolve.runtime.problem import Pause, Problem, Reduced, Steps
 from mapsolve.strategy.scheduler import Scheduler
 
@@ -19,7 +20,9 @@ if TYPE_CHECKING:
 _DENSE_DEGREE, _SPARSE_DEGREE = 6.5, 12
 _MOST_DENSE_SPINS = 1000  # One node then takes a tenth of a second.
 _PROVABLE_SPINS = 300  # Beyond, the search seldom ends, and keeps its share only while its bound falls.
-_SEARCH_SHARE = 12  # The other engines have 4 between them, and prove few of these models.
+# Beside cuts, and without. The other engines have about 6 between them, and prove few of these models.
+_SEARCH_SHARE, _SOLE_SHARE = 12, 40
+_LEAST_DEGREE, _CUTS_HEAD_START = 4.5, 2e8  # From here a small model gets the search as well, once cuts have had a try.
 _MOST_STATES = 1500  # A proof on one-hot vectors then takes half a second, and cannot be interrupted throughout.
 _LEAST_DELAY, _DELAY_PER_ENTRY = 1e8, 1000  # Work for the other engines first, about half that of the trial.
 _TRIAL_ROUNDS, _TRIAL_SHARE, _SPARE_SHARE = 18, 6, 0.2  # Its bound is seldom the best before the tenth round.
@@ -89,7 +92,7 @@ def _add_one_hot(scheduler: Scheduler, search: OneHotSearch, seed: int) -> None:
         for work in search.steps(seed):
             if not search.branched:
                 behind = _TRIAL_SHARE if search.root_rounds < _TRIAL_ROUNDS else _SPARE_SHARE
-                task.share = task.least_share = _SEARCH_SHARE if search.root_bound <= search.problem.bound else behind
+                task.share = task.least_share = _SOLE_SHARE if search.root_bound <= search.problem.bound else behind
             yield work
 
     task = scheduler.add(steps(), search.problem, _TRIAL_SHARE, _TRIAL_SHARE, engine="one-hot")
@@ -98,14 +101,16 @@ def _add_one_hot(scheduler: Scheduler, search: OneHotSearch, seed: int) -> None:
 def _add_spin_engines(scheduler: Scheduler, problem: Problem) -> None:
     model = problem.model
     trust = 0.05 if model.ranges.has_zeros else 1.0  # A penalty in place of a zero weakens both relaxations.
-    problem = without_mirror_images(problem)
+    problem = without_mirror_images(with_parity(problem))
     if is_dense(model):
-        _add_semidefinite_search(scheduler, problem, trust)
+        _add_semidefinite_search(scheduler, problem, trust * (_SEARCH_SHARE if is_sparse(model) else _SOLE_SHARE))
+    elif _degree(model) > _LEAST_DEGREE and model.variable_count <= _PROVABLE_SPINS:
+        _add_semidefinite_search(scheduler, problem, trust * _SEARCH_SHARE, _CUTS_HEAD_START)
     if is_sparse(model):
         scheduler.add(_cut_then_branch(scheduler, problem, 4 * trust), problem, 20, 4 * trust, engine="cuts")
 
 
-def _add_semidefinite_search(scheduler: Scheduler, problem: Problem, trust: float) -> None:
+def _add_semidefinite_search(scheduler: Scheduler, problem: Problem, share: float, delay: float = 0) -> None:
     from mapsolve.engines.semidefinite import SemidefiniteSearch, search_bytes
     from mapsolve.engines.tree import Tree
     from mapsolve.relaxation.spins import spin_form
@@ -114,10 +119,9 @@ def _add_semidefinite_search(scheduler: Scheduler, problem: Problem, trust: floa
     threads = scheduler.threads if limits.memory.allows(search_bytes(count, scheduler.threads)) else 1
     if limits.memory.allows(search_bytes(count, threads)):
         search = SemidefiniteSearch(Tree(problem, problem.bound), spin_form(problem.model))
-        least_share = _SEARCH_SHARE * trust * min(1, _PROVABLE_SPINS / count) ** 3
+        least_share = share * min(1, _PROVABLE_SPINS / count) ** 3
         for thread in range(threads):
-            steps = search.steps(limits.seed + thread)
-            scheduler.add(steps, problem, _SEARCH_SHARE * trust, least_share, engine="semidefinite")
+            scheduler.add(search.steps(limits.seed + thread), problem, share, least_share, delay, engine="semidefinite")
 
 
 def _cut_then_branch(scheduler: Scheduler, problem: Problem, least_share: float) -> Steps:

@@ -12,7 +12,7 @@ from mapsolve.engines.clique_program import CliqueProgram
 from mapsolve.engines.packing import add_cliques, branch_on_cliques
 from mapsolve.engines.packing_search import PackingSearch, push_items
 from mapsolve.engines.tree import Tree
-from mapsolve.relaxation.packing import as_packing, may_have_safe_states, mildest_penalty
+from mapsolve.relaxation.packing import as_packing, may_have_safe_states, mildest_penalty, spin_packing
 from mapsolve.relaxation.rivals import RivalGraph, degeneracy_order, rival_matrix
 from mapsolve.runtime.problem import Limits
 from mapsolve.runtime.tracker import Tracker
@@ -87,6 +87,19 @@ def test_the_search_on_bit_sets_proves_the_optimum(make_case, variables, states,
             assert gap <= 1e-6 + 1e-14 * packing.magnitude
             searched += 1
     assert searched > 12
+
+
+def test_repelling_spins_are_packed_however_their_tables_are_written():
+    for seed in range(30):
+        rng = np.random.default_rng(seed)
+        factors = [([v], rng.choice([-1, 1]) * np.array([0, rng.uniform(0, 12)])) for v in range(11)]
+        for pair in itertools.combinations(range(11), 2):
+            shifts = rng.integers(3, size=(2, 1)) + rng.integers(3, size=2)
+            factors.append((list(pair), shifts - rng.integers(3) * np.eye(2)))
+        watched = Watched(Case([2] * 11, factors), brute_force=True)
+        packing = spin_packing(watched.tracker.model, -np.inf)
+        watched.assert_proves(PackingSearch(watched.tracker, graph_of(packing), 1).steps())
+    assert spin_packing(Case([2, 2], [([0, 1], np.eye(2))]).model.flat, -np.inf) is None
 
 
 def independent_sets(seed, count, density):
