@@ -52,7 +52,7 @@ def solve_by_engines(problem: Problem) -> None:
 
 def _solve_by_general_engines(problem: Problem) -> None:
     from mapsolve.strategy.labelling import add_expansion
-    from mapsolve.strategy.logic import add_logic_after_presolve, add_logic_before_presolve, is_logical
+    from mapsolve.strategy.logic import Logic
 
     model, scheduler = problem.model, Scheduler(problem, problem.limits.threads)
     binary = is_binary_pairwise(model)
@@ -60,10 +60,11 @@ def _solve_by_general_engines(problem: Problem) -> None:
     with problem.limits.statistics.running("greedy"):
         offer_greedy(problem)
     whole, problem = problem, in_whole_steps(problem)
+    logic = Logic(scheduler, problem)
     # Among pairs of two-state variables a packing is likely, and its own search is the quicker.
-    if packing_first := (logical := is_logical(problem)) and binary:
+    if packing_first := logic.is_logical and binary:
         _add_packing(scheduler, problem, 0)
-    add_logic_before_presolve(scheduler, problem, logical=logical)
+    logic.start()
     if problem.finished:
         return
     from mapsolve.strategy.quadratic import add_quadratic_engines, is_sparse
@@ -77,7 +78,7 @@ def _solve_by_general_engines(problem: Problem) -> None:
             eliminate_if_cheap(part)
             if not part.finished:
                 _add_general_engines(scheduler, part)
-                add_logic_after_presolve(scheduler, part, logical=logical)
+                logic.add_part(part)
                 if is_binary_pairwise(part.model):
                     add_quadratic_engines(scheduler, part)
     if not binary and not problem.finished:

@@ -20,6 +20,7 @@ _MOST_GRADED = 0.1  # The share of the factors of several variables that a logic
 _FEW_LEVELS, _MOST_LEVELS = 4, 12  # Unary ones per variable: for cores to go first, and to run at all.
 _MOST_LEVELS_IN_ALL = 20_000  # Unless the model is logical. Cores were of no use on any with more.
 _ENTRIES_PER_LEVEL = 3  # At least, in a model without zeros.
+_ALIKE = 0.9  # The share of states and of factors beyond which presolve has changed too little for a second search.
 _SAMPLED_TABLES, _SAMPLED_ENTRIES = 32, 2000
 
 _PRESOLVES_PER_START = 5
@@ -30,11 +31,12 @@ _SATISFYING_DELAY, _CORES_DELAY = 3e7, 6e7  # Within these the other engines fin
 _SECOND_CORES_DELAY = 3e8  # Presolve helps cores on some models and hinders them on others, so both get a search.
 _REPAIRS_DELAY = 1.5e8  # Local search goes first, as its moves take a millionth of the time.
 
-# Of the provers' work, where a search has 2: for cores on a logical model, on any other, and in a second search.
-_LOGICAL_SHARE, _CORES_SHARE, _SECOND_SHARE = 10, 1.5, 0.5
+# Of the provers' work, where a search has 2: for cores on a logical model, on another with zeros, on one without,
+# where they seldom finish first, and in a second search.
+_LOGICAL_SHARE, _CORES_SHARE, _SOFT_SHARE, _SECOND_SHARE = 10, 1.5, 0.9, 0.4
 _WEIGHTING_SHARE, _REPAIR_SHARE, _SATISFYING_SHARE = (6, 2), (2, 0.1), (4, 4)
 _PROMISING, _STALLED = 1.5, 20  # Doublings of the work so far that a proof would take, at the rate of the last.
-_FADING, _FADING_PER_LAG = 0.15, 3  # Of the share, per further doubling. A lag of 1 is a gap twice the best one.
+_FADING, _FADING_PER_LAG = 0.07, 3  # Of the share, per further doubling. A lag of 1 is a gap twice the best one.
 
 
 def _levels(model: FlatModel, chosen: Mask) -> float:
@@ -45,7 +47,7 @@ def _levels(model: FlatModel, chosen: Mask) -> float:
     return (sum(counts) + len(sample) - len(tables)) * len(factors) / max(1, len(sample))
 
 
-def is_logical(problem: Problem) -> bool:
+def _is_logical(problem: Problem) -> bool:
     """Whether nearly every factor of several variables is a constraint or a clause.
 
     Clauses of two variables that all have a price within reach make a quadratic model, which has better engines.
@@ -60,12 +62,18 @@ def is_logical(problem: Problem) -> bool:
     return bool(few_graded) and _levels(model, ~several) <= _FEW_LEVELS * model.variable_count
 
 
+def _has_measured_costs(model: FlatModel) -> bool:
+    """Whether most variables have a real cost that is all their own, as a noisy signal gives. The dual suits those."""
+    spreads = model.per_factor(model.ranges.greatest - model.ranges.least)[model.arities == 1]
+    return model.decimals is None and bool(2 * np.count_nonzero(np.diff(np.sort(spreads))) > model.variable_count)
+
+
 def _suits_cores(problem: Problem) -> bool:
     model = problem.model
     unary, joint = _levels(model, model.arities == 1), _levels(model, model.arities > 1)
     few = unary <= _MOST_LEVELS * model.variable_count and unary + joint <= _MOST_LEVELS_IN_ALL
     has_ties = _ENTRIES_PER_LEVEL * joint <= model.entry_count and not is_binary_pairwise(model)
-    return (few and (model.ranges.has_zeros or has_ties)) or is_logical(problem)
+    return (few and (model.ranges.has_zeros or has_ties)) or _is_logical(problem)
 
 
 class PacedCores:
@@ -75,7 +83,7 @@ class PacedCores:
         self.problem, self._full_share = problem, share
         self.doublings = 0.0
         self._bounds: deque[tuple[float, float]] = deque()
-        self._task = scheduler.add(self._steps(), problem, share, share, delay, engine="cores")
+        self.task = scheduler.add(self._steps(), problem, share, share, delay, engine="cores")
 
     def _steps(self) -> Steps:
         if not _suits_cores(problem := self.problem):
@@ -91,7 +99,7 @@ class PacedCores:
             if 0 < problem.margin < math.inf and problem.best_states() is not None:
                 lag = max(0, search.bound - problem.bound) / problem.margin
                 fading = (_FADING + _FADING_PER_LAG * min(1, lag)) * max(0, self.doublings - _PROMISING)
-                self._task.share = self._task.least_share = self._full_share / (1 + fading)
+                self.task.share = self.task.least_share = self._full_share / (1 + fading)
             yield work
 
     def _measure(self, work: float, bound: float, paid: float) -> None:
@@ -104,26 +112,40 @@ class PacedCores:
         self.doublings = min(_STALLED, min(paid, bound - self.problem.cutoff) / fall) if fall > 0 else _STALLED
 
 
-def add_logic_before_presolve(scheduler: Scheduler, problem: Problem, *, logical: bool) -> None:
-    """A logical model gets a try of cores at once, before presolve's larger tables hide its clauses."""
-    if not logical:
-        PacedCores(scheduler, problem, _SECOND_SHARE, _after(_SECOND_CORES_DELAY, problem))
-        return
-    cores, done, least = PacedCores(scheduler, problem, _LOGICAL_SHARE), 0.0, _after(_FIRST_TRY, problem)
-    scheduler.add(_weigh(problem), problem, *_WEIGHTING_SHARE, least, engine="clause weighting", heuristic=True)
-    for work in scheduler.steps():
-        if (done := done + work) > least + (_EXTENSION if cores.doublings <= 2 * _PROMISING else 0):
-            break
-    _add_repairs(scheduler, problem)
+class Logic:
+    """The engines for one problem before presolve, and for the parts that presolve leaves of it."""
 
+    def __init__(self, scheduler: Scheduler, problem: Problem) -> None:
+        self.scheduler, self.problem, self.is_logical = scheduler, problem, _is_logical(problem)
 
-def add_logic_after_presolve(scheduler: Scheduler, part: Problem, *, logical: bool) -> None:
-    """`logical` is what the whole model was before."""
-    PacedCores(scheduler, part, _CORES_SHARE, _after(_SECOND_CORES_DELAY if logical else _CORES_DELAY, part))
-    if part.model.ranges.has_zeros and not logical:
-        delay = _after(_SATISFYING_DELAY, part)
-        scheduler.add(_satisfy(part), part, *_SATISFYING_SHARE, delay, engine="satisfiability")
-        _add_repairs(scheduler, part)
+    def start(self) -> None:
+        """A logical model gets a try of cores at once, before presolve's larger tables hide its clauses."""
+        scheduler, problem = self.scheduler, self.problem
+        if not self.is_logical:
+            self._cores = PacedCores(scheduler, problem, _SECOND_SHARE, _after(_SECOND_CORES_DELAY, problem))
+            return
+        done, least, waits = 0.0, _after(_FIRST_TRY, problem), _has_measured_costs(problem.model)
+        self._cores = PacedCores(scheduler, problem, _LOGICAL_SHARE, least if waits else 0)
+        scheduler.add(_weigh(problem), problem, *_WEIGHTING_SHARE, least, engine="clause weighting", heuristic=True)
+        for work in () if waits else scheduler.steps():
+            if (done := done + work) > least + (_EXTENSION if self._cores.doublings <= 2 * _PROMISING else 0):
+                break
+        _add_repairs(scheduler, problem)
+
+    def add_part(self, part: Problem) -> None:
+        scheduler, whole, model = self.scheduler, self.problem.model, part.model
+        is_alike = min(model.state_start[-1] / whole.state_start[-1], model.factor_count / whole.factor_count) > _ALIKE
+        if self.is_logical:
+            if not is_alike:
+                PacedCores(scheduler, part, _CORES_SHARE, _after(_SECOND_CORES_DELAY, part))
+            return
+        self._cores.task.ended |= bool(is_alike)
+        share = _CORES_SHARE if model.ranges.has_zeros else _SOFT_SHARE
+        PacedCores(scheduler, self.problem if is_alike else part, share, _after(_CORES_DELAY, part))
+        if model.ranges.has_zeros:
+            delay = _after(_SATISFYING_DELAY, part)
+            scheduler.add(_satisfy(part), part, *_SATISFYING_SHARE, delay, engine="satisfiability")
+            _add_repairs(scheduler, part)
 
 
 def _after(work: float, problem: Problem) -> float:

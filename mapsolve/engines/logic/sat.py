@@ -13,8 +13,9 @@ from mapsolve.runtime.problem import Problem, Steps
 
 _SLICE = 5e6  # Work. The solver cannot see the stop flag, but it loses little by a restart this often.
 # Work, fitted to times. An item is a literal that passes between Python and the solver, or a slot of a scope.
-_PER_PROPAGATION, _PER_CONFLICT, _PER_CALL, _PER_ITEM, _PER_CLAUSE = 40, 11_000, 8000, 30, 300
+_PER_PROPAGATION, _PER_CONFLICT, _PER_CALL, _PER_ITEM, _PER_CLAUSE = 40, 8000, 8000, 30, 300
 _PER_WRITTEN_CLAUSE = 2000  # For those that Python makes one by one.
+_DOUBLING_CONFLICTS = 30_000  # After so many, the learnt clauses make each take twice as long.
 _CACHED_LITERALS, _MOST_MISSES = 1e6, 4  # A formula that outgrows the cache propagates up to this many times slower.
 # Symmetries are looked for once a call has had so many conflicts, for up to so many times the work done before.
 _HARD_CONFLICTS, _LITERALS_PER_CONFLICT, _SYMMETRY_PART = 2000, 30, 6
@@ -94,9 +95,13 @@ class Sat:
         misses = min(_MOST_MISSES, 1 + formula.literal_count / _CACHED_LITERALS)
         return misses * (_PER_PROPAGATION + formula.clause_count / formula.variable_count / 2)
 
+    @property
+    def _conflict_work(self) -> float:
+        return _PER_CONFLICT * (1 + math.sqrt(self.conflicts / _DOUBLING_CONFLICTS))
+
     def _count(self, items: int) -> None:
         counts = self._solver.accum_stats()
-        self.work += _PER_CALL + _PER_ITEM * items + _PER_CONFLICT * (counts["conflicts"] - self.conflicts)
+        self.work += _PER_CALL + _PER_ITEM * items + self._conflict_work * (counts["conflicts"] - self.conflicts)
         self.work += self._propagation_work * (counts["propagations"] - self._propagations)
         self._propagations, self.conflicts = counts["propagations"], counts["conflicts"]
 
@@ -111,7 +116,7 @@ class Sat:
         while self.conflicts < last and self.work < until:
             is_hard = self.conflicts - first >= _HARD_CONFLICTS + self.formula.literal_count / _LITERALS_PER_CONFLICT
             yield from self._break_symmetry() if is_hard and self._may_break_symmetry else self.pause()
-            solver.conf_budget(int(min(last - self.conflicts, longest / _PER_CONFLICT)))
+            solver.conf_budget(int(min(last - self.conflicts, longest / self._conflict_work)))
             solver.prop_budget(math.ceil(min(longest, until - self.work) / self._propagation_work))
             # Expecting an interrupt releases the interpreter's lock, and leaves the handler of Ctrl-C alone.
             satisfiable = solver.solve_limited(assumptions, expect_interrupt=True)
