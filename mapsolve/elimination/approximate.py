@@ -18,7 +18,7 @@ from mapsolve.model.flat import FlatModel
 from mapsolve.support.arrays import Floats, Ints
 
 Scope = tuple[int, ...]  # In rising order.
-_TABLE_WORK, _ENTRY_WORK = 3e4, 8  # Of NumPy's calls for one table, and of its passes per entry and axis.
+_TABLE_WORK, _ENTRY_WORK = 3e4, 2  # Of NumPy's calls for one table, and of its passes per entry and axis.
 _LARGEST_EFFECT = 1000.0  # Moving more between tables would round away what their small entries differ by.
 
 

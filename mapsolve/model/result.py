@@ -111,7 +111,7 @@ class Result:
             rows.append(("its bound", str(self.objective_bound)))
         rows += [("log value", f"{self.log_value:.10g}"), ("upper bound", f"{self.upper_bound:.10g}")]
         rows += [("gap", f"{self.gap:.{10 if self.objective_sign else 3}g}"), ("seconds", f"{self.seconds:.3f}")]
-        if self.stopped_by and self.statistics and (trend := self.statistics.trend()):
+        if self.stopped_by and self.statistics and (trend := self.statistics.trend(self.states is not None)):
             rows.append(("at the end", trend))
         if self.states is not None:
             pairs = (f"{name}={state}" for name, state in self.variables.decode(self.states[:most]).items())

@@ -101,7 +101,7 @@ class Statistics:
         frozen.engines, frozen._running = {name: copy.copy(record) for name, record in self.engines.items()}, {}
         return frozen
 
-    def trend(self) -> str | None:
+    def trend(self, found: bool = True) -> str | None:
         """Whether more time is likely to help."""
         if not (self.value_by or self.bound_by):
             return None
@@ -110,7 +110,7 @@ class Statistics:
             f"the {name} was still improving" if at > recently else f"the {name} had stood since {at:.2f} s"
             for name, at in (("value", self.value_at), ("bound", self.bound_at))
         )
-        return f"{value if self.value_by else 'there was no assignment yet'}; {bound}"
+        return f"{value if found else 'there was no assignment yet'}; {bound}"
 
     def to_dict(self) -> dict[str, Any]:
         figures = {name: figure for name, figure in vars(self).items() if not name.startswith("_")}

@@ -93,6 +93,13 @@ class MarginalProblem(Problem):
     def offer(self, states: Ints) -> bool:
         return self._keep(self.score(states), states)
 
+    def suggest(self, states: Ints) -> None:
+        """Local search is slower than those who suggest, so only the best waits for it."""
+        if self.score(states) < self.value and (
+            self.suggestion is None or self.score(states) > self.score(self.suggestion)
+        ):
+            self.suggestion = states
+
     def _keep(self, value: float, states: Ints) -> bool:
         if better := value > self.value:
             self.value, self.states = value, states

@@ -31,9 +31,12 @@ _MOST_BITS = 22  # One call of NumPy on a larger table would outlast a time limi
 _BYTES_PER_ENTRY = 200  # Of a relaxation, with the presolved copy and the duals that solving it takes.
 # Flipping a variable costs about 1, so about their number times the gap lie within it.
 _FEW_RIVALS, _MOST_RULED_OUT = 2.0, 6
+_TIGHTENING_WORK = 100  # About what building mini-buckets costs, per table entry.
+_SETBACK = 8  # A relaxation that was of no use waits for so many times its price, as the other kind suits the model.
 _SLICE_WORK = 1e7
 # A relaxation shows little progress until it is nearly solved, so its share fades least.
 _RELAXATION_SHARE, _SEARCH_SHARE, _MOVES_SHARE = (1, 0.4), (0.4, 0.15), (0.7, 0.1)
+_GUESS_SHARE = (3, 0.05)  # It ends soon, or has given what it can.
 _SEARCH_DELAY = 1e8  # Work in which relaxations solve the models that are nearly MAP problems.
 _HEAD_START = 0.25  # Of an elimination that fits, for the engines, which may need far less and give answers meanwhile.
 
@@ -50,6 +53,7 @@ def solve_parts(parts: Sequence[MarginalProblem]) -> None:
 
 
 def _add_engines(scheduler: Scheduler, part: MarginalProblem) -> None:
+    scheduler.add(_guess_by_map(part), part, *_GUESS_SHARE, engine="joint MAP")
     scheduler.add(_decompose(part), part, *_RELAXATION_SHARE, engine="decomposition")
     scheduler.add(_split_buckets(part), part, *_RELAXATION_SHARE, engine="mini-buckets")
     scheduler.add(search_query(part), part, *_SEARCH_SHARE, _SEARCH_DELAY, engine="search")
@@ -63,18 +67,23 @@ def _eliminate_when_due(problem: MarginalProblem) -> Steps:
     problem.eliminate()
 
 
+def _guess_by_map(problem: MarginalProblem) -> Steps:
+    """The best assignment of all variables is usually a far better start than what a bound decodes to."""
+    return _solve_offering(_Surrogate(problem, problem.model), problem.query)
+
+
 def _decompose(problem: MarginalProblem) -> Steps:
     order, limits = problem.constrained_plan.order, problem.limits
     for bits in range(_FIRST_BITS, _MOST_BITS + 1, 2):
-        sums, work = UpperSums(problem.model, bits, limits.stop), 0.0
+        sums, work, reported = UpperSums(problem.model, bits, limits.stop), 0.0, 0.0
         for variable in order[~problem.maximised[order]].tolist():
             if not limits.memory.allows(_BYTES_PER_ENTRY * (sums.entries + 2**bits)):
                 return
-            if (work := work + sums.sum_out(variable)) > _SLICE_WORK:
-                yield work
-                work = 0.0
-        yield work
-        yield from _solve_relaxed(problem, sums.over(problem.query))
+            if (work := work + sums.sum_out(variable)) > reported + _SLICE_WORK:
+                yield work - reported
+                reported = work
+        yield work - reported
+        yield from _solve_relaxed(problem, sums.over(problem.query), work)
         if sums.is_exact:
             return
 
@@ -86,14 +95,17 @@ def _split_buckets(problem: MarginalProblem) -> Steps:
             buckets = yield from tightened_buckets(problem, problem.constrained_plan, entries)
             if not memory.allows(_BYTES_PER_ENTRY * (relaxed := buckets.summed_out()).entry_count):
                 return
-            yield from _solve_relaxed(problem, relaxed)
+            yield from _solve_relaxed(problem, relaxed, _TIGHTENING_WORK * buckets.plan.work)
             entries, work = 4 * entries, buckets.plan.work
 
 
-def _solve_relaxed(problem: MarginalProblem, model: FlatModel) -> Steps:
+def _solve_relaxed(problem: MarginalProblem, model: FlatModel, price: float) -> Steps:
     """Where few assignments are likely to lie within the gap, rule those out one by one, which ends in a proof."""
+    before = problem.bound
     for _ in range(_MOST_RULED_OUT):
         best = yield from _maximise(problem, model)
+        if problem.bound == before:
+            yield Pause(_SETBACK * price)
         if best is None or not 0 < len(best) * problem.margin < _FEW_RIVALS:
             return
         blocks = [Nogood(best, -math.inf).block()]
@@ -107,25 +119,28 @@ def _maximise(problem: MarginalProblem, model: FlatModel) -> Generator[float, No
     Gives up once one shows that the relaxation cannot lower the bound by enough to matter.
     """
     relaxed = _Relaxed(problem, model)
-    scored: Ints | None = None
     if problem.states is not None:
         relaxed.offer(problem.states)
-    for work in itertools.chain(solve_alone(relaxed), [problem.call_work]):
-        if relaxed.states is not None and relaxed.states is not scored:
-            problem.offer(scored := relaxed.states)
-            problem.suggest(scored)
-            work += problem.scoring_work
+    for work in _solve_offering(relaxed, np.arange(model.variable_count)):
         yield work
-        if not relaxed.solved and relaxed.value - problem.value > problem.tuning.progress * (
-            problem.bound - problem.value
-        ):
+        if not relaxed.solved and relaxed.value - problem.value > problem.tuning.progress * problem.margin:
             return None
-    return scored
+    return relaxed.states
 
 
-class _Relaxed(Problem):
-    """A model that scores each assignment of the query variables no lower than its parent does, but for some that
-    the parent has been offered."""
+def _solve_offering(surrogate: _Surrogate, query: Ints) -> Steps:
+    """An assignment's true value takes a sum, so only the last of each slice is offered to the parent."""
+    parent, offered = surrogate.parent, None
+    for work in itertools.chain(solve_alone(surrogate), [parent.call_work]):
+        if (states := surrogate.states) is not None and states is not offered:
+            parent.offer(states[query])
+            parent.suggest(states[query])
+            offered, work = states, work + parent.scoring_work
+        yield work
+
+
+class _Surrogate(Problem):
+    """A MAP problem that is solved for the sake of its assignments."""
 
     def __init__(self, parent: MarginalProblem, model: FlatModel) -> None:
         super().__init__(model, parent.limits)
@@ -137,10 +152,21 @@ class _Relaxed(Problem):
 
     @property
     def cutoff(self) -> float:
-        return max(self.parent.cutoff, self.value + self.slack)
+        return self.value + self.slack
 
     def _improved(self, states: Ints) -> None:
-        """Its true value takes a sum, so that waits for the end of the slice."""
+        """See `_solve_offering`."""
+
+    def _tightened(self) -> None:
+        """Its bound says nothing about the parent."""
+
+
+class _Relaxed(_Surrogate):
+    """It scores each assignment of the query no lower than its parent does, but for some that have been offered."""
+
+    @property
+    def cutoff(self) -> float:
+        return max(self.parent.cutoff, super().cutoff)
 
     def _tightened(self) -> None:
         self.parent.tighten(max(self.bound, self.parent.value))

@@ -1,8 +1,10 @@
+import math
 import pickle
 
 import pytest
 
 import mapsolve
+from mapsolve.model.statistics import Statistics
 
 
 @pytest.fixture
@@ -28,3 +30,12 @@ def test_models_and_results_pickle(model):
     model_copy, result_copy = pickle.loads(pickle.dumps((model, result)))
     assert (result_copy.to_dict(), result_copy.assignment) == (result.to_dict(), result.assignment)
     assert model_copy.log_value(result.assignment) == result.log_value
+
+
+def test_a_stopped_solve_without_an_assignment_says_so():
+    statistics = Statistics()
+    with statistics.running("ascent"):
+        statistics.note_bound()
+    fields = mapsolve.Status.UNKNOWN, "auto", -math.inf, 0.0, 1.0, "time_limit", None, mapsolve.FactorGraph().variables
+    result = mapsolve.Result(*fields, statistics=statistics.snapshot())
+    assert dict(result.summary())["at the end"].startswith("there was no assignment yet; the bound")
