@@ -123,6 +123,8 @@ class SemidefiniteSearch:
             node.offer(program, program.vectors[-1] + tools.noise[0, : program.vectors.shape[1]])
             if decisions.size and len(decisions) % _BOUND_EVERY == 0:
                 bound = node.bound(program, bound)
+        if not decisions.size:  # At once, as a large model's next turn may be far off.
+            self.problem.tighten(bound)
         if self._record:
             diagonal, triangles, multipliers = program.justification
             self._record(decisions, Justification(self._scale * diagonal, triangles, self._scale * multipliers))

@@ -172,14 +172,14 @@ class SemidefiniteProgram:
         return proved
 
     def bound(self, precision: float, ceiling: float) -> float:
-        """About the least bound that the latest round proves, if it is below a finite `ceiling`, and otherwise that."""
+        """About the least bound that the latest round proves, if it is below a finite `ceiling`, and otherwise inf."""
         paid, _, lengths = self._dual_point()
         floor, spare = paid + float(lengths.sum()) / 2, max(precision, ALLOWANCE)
         while floor + spare < ceiling and not (self._stop and self._stop.raised):
             if self.proves(floor + spare):
                 return floor + spare
             spare *= _SPARE_GROWTH
-        return ceiling
+        return math.inf
 
     def _dual_point(self) -> tuple[float, Floats, Floats]:
         """What is paid, with an allowance for rounding; M in double precision; and a y that falls a little short."""

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 # Average degrees above which the semidefinite bound earns its time, and below which flows and cycle cuts do.
 _DENSE_DEGREE, _SPARSE_DEGREE = 6.5, 12
 _MOST_DENSE_SPINS = 1000  # One node then takes a tenth of a second.
+# Beyond, only the plain bound is affordable. It waits for about its own work, which is so much per pair of spins.
+_MOST_PLAIN_SPINS, _PLAIN_DELAY = 2500, 150
 _PROVABLE_SPINS = 300  # Beyond, the search seldom ends, and keeps its share only while its bound falls.
 # Beside cuts, and without. The other engines have about 6 between them, and prove few of these models.
 _SEARCH_SHARE, _SOLE_SHARE = 12, 40
@@ -106,6 +108,8 @@ def _add_spin_engines(scheduler: Scheduler, problem: Problem) -> None:
         _add_semidefinite_search(scheduler, problem, trust * (_SEARCH_SHARE if is_sparse(model) else _SOLE_SHARE))
     elif _degree(model) > _LEAST_DEGREE and model.variable_count <= _PROVABLE_SPINS:
         _add_semidefinite_search(scheduler, problem, trust * _SEARCH_SHARE, _CUTS_HEAD_START)
+    elif _degree(model) > _DENSE_DEGREE and model.variable_count <= _MOST_PLAIN_SPINS:
+        _add_semidefinite_search(scheduler, problem, trust * _SEARCH_SHARE, _PLAIN_DELAY * model.variable_count**2)
     if is_sparse(model):
         scheduler.add(_cut_then_branch(scheduler, problem, 4 * trust), problem, 20, 4 * trust, engine="cuts")
 
@@ -118,7 +122,8 @@ def _add_semidefinite_search(scheduler: Scheduler, problem: Problem, share: floa
     count, limits = problem.model.variable_count, problem.limits
     threads = scheduler.threads if limits.memory.allows(search_bytes(count, scheduler.threads)) else 1
     if limits.memory.allows(search_bytes(count, threads)):
-        search = SemidefiniteSearch(Tree(problem, problem.bound), spin_form(problem.model))
+        tree, form = Tree(problem, problem.bound), spin_form(problem.model)
+        search = SemidefiniteSearch(tree, form, with_triangles=count <= _MOST_DENSE_SPINS)
         least_share = share * min(1, _PROVABLE_SPINS / count) ** 3
         for thread in range(threads):
             scheduler.add(search.steps(limits.seed + thread), problem, share, least_share, delay, engine="semidefinite")

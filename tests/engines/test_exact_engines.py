@@ -88,6 +88,14 @@ def test_semidefinite_search_proves_the_optimum(density, with_triangles):
             watched.assert_proves(zip(shared.steps(seed), shared.steps(seed + 1), strict=False))
 
 
+@pytest.mark.parametrize("seed", [1023, 1072, 1096, 1321])
+def test_semidefinite_bounds_hold_where_a_huge_penalty_drowns_the_rest(seed):
+    watched = Watched(tangled_case(seed, 12, 2, 2, 6), brute_force=True)
+    problem = watched.problem
+    assert problem.model.values.min() <= -1e20
+    watched.run(SemidefiniteSearch(Tree(problem, problem.bound), spin_form(problem.model)).steps(0), 150)
+
+
 def test_cuts_close_a_frustrated_grid_that_ascent_leaves_open():
     grid = grid_case(0, 12, 12, coupling=8)
     spin_glass = [(scope, table if len(scope) == 1 else table[0, 0] * np.eye(2)) for scope, table in grid.factors]
