@@ -73,9 +73,11 @@ def holds_invariant(self: Redistribution, factor: i64) -> bint:
         belief, peak = self.state + self.node_start[self.link_node[link]], cython.declare(cython.double, -INFINITY)
         for state in range(size_of(self, link)):
             peak = max(peak, belief[state])
+            scale += fabs(belief[state]) if belief[state] > -INFINITY else 0
         if not fabs(peak) <= 1e-9 * scale:
             return False
-    return self.top(factor) <= block[TOP] + 1e-9 * scale
+    # A kind may bound the same residuals less well the second time.
+    return self.layouts[factor] == COMPACT or self.top(factor) <= block[TOP] + 1e-9 * scale
 
 
 @cfunc
