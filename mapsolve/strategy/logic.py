@@ -23,7 +23,7 @@ _ENTRIES_PER_LEVEL = 3  # At least, in a model without zeros.
 _ALIKE = 0.9  # The share of states and of factors beyond which presolve has changed too little for a second search.
 _SAMPLED_TABLES, _SAMPLED_ENTRIES = 32, 2000
 
-_PRESOLVES_PER_START = 5
+_PRESOLVES_PER_START = 5  # Presolve, a dual and local search together take about so many presolves to set up.
 # All in work.
 _FIRST_TRY = 3e7  # About what loading and starting the other engines takes.
 _EXTENSION = 2e8  # Of that try, for as long as the cores stay promising.

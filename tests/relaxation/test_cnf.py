@@ -27,7 +27,9 @@ def assert_same_values(model, seed):
     clauses = clauses_of(encoding.formula)
     for states in np.random.default_rng(seed).integers(model.sizes, size=(8, model.variable_count)):
         formula = WCNF()
-        formula.extend(clauses + [[literal] for literal in encoding.literals.of_assignment(states).tolist()])
+        formula.extend(
+            clauses + [[literal] for literal in encoding.literals.has[model.state_start[:-1] + states].tolist()]
+        )
         for literal, weight in encoding.formula.weights.items():
             formula.append([-literal], weight=weight)
         with RC2(formula) as solver:

@@ -58,7 +58,7 @@ def survivors(flat):
     list(break_symmetry(flat, formula, literals.has))
     rows = np.array(list(itertools.product(*map(range, flat.sizes))))
     with Cadical195([clause for batch in formula.take_clauses() for clause in batch]) as solver:
-        return rows, np.array([solver.solve(literals.of_assignment(row).tolist()) for row in rows])
+        return rows, np.array([solver.solve(literals.has[flat.state_start[:-1] + row].tolist()) for row in rows])
 
 
 @pytest.mark.parametrize("make", [colouring, ring, bins, different])

@@ -9,7 +9,7 @@ from mapsolve.engines.logic.sat import Sat
 
 _PATIENCE = 5e6  # Work after the last find, at which probing ends.
 _MOST_PAIRS = 500_000  # Of rivals, which take about 150 bytes each.
-_PER_RIVAL = 30  # Work.
+_PER_PAIR, _PER_COMPARISON = 150, 30  # Work.
 _MOST_COMPARED = 30  # Candidates for a clique's next member.
 
 
@@ -38,7 +38,7 @@ class Exclusions:
             for opposite in (found := opposites.intersection(implied or ()) - {literal, -literal}):
                 self._rivals[literal].add(-opposite)
                 self._rivals[-opposite].add(literal)
-            sat.work += 5 * _PER_RIVAL * len(found)
+            sat.work += _PER_PAIR * len(found)
             pairs += len(found)
             if found or implied is None:
                 last = sat.work + _PATIENCE
@@ -53,7 +53,7 @@ class Exclusions:
                 clique = [seed]
                 while candidates:
                     compared = sorted(candidates)[:_MOST_COMPARED]
-                    self.sat.work += _PER_RIVAL * len(compared) * len(candidates)
+                    self.sat.work += _PER_COMPARISON * len(compared) * len(candidates)
                     clique.append(max(compared, key=lambda literal: len(rivals[literal] & candidates)))
                     candidates &= rivals[clique[-1]]
                 yield clique

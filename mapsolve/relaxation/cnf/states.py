@@ -54,10 +54,6 @@ class StateLiterals:
     def of_variable(self, variable: int) -> Ints:
         return self.has[self._starts[variable] : self._starts[variable] + self._sizes[variable]]
 
-    def of_assignment(self, states: Ints) -> Ints:
-        literals: Ints = self.has[self._starts + states]
-        return literals
-
     def clauses(self, nogoods: Nogoods) -> tuple[Ints, Ints]:
         """For each nogood, a run of literals of which one is true unless it holds."""
         first = self._starts[nogoods.variables] + nogoods.first
