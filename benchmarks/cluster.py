@@ -8,12 +8,10 @@ from harness import print_row
 import mapsolve
 from mapsolve import generate
 
-LIMIT = 30
+LIMIT = 60
 MODELS = {
-    "30x30 spin glass": partial(generate.grid, 30, field=0.5, seed=7),
-    "Random graph, 135 variables, 3 states": partial(generate.random_graph, 135, 5, states=3, seed=7),
-    "Parity code, 130 bits": partial(generate.parity, 130, 65, 6, seed=7),
-    "Complete, 22 variables, 4 states": partial(generate.complete, 22, states=4, seed=7),
+    "Random graph, 175 variables, 3 states": partial(generate.random_graph, 175, 5, states=3, seed=7),
+    "Complete, 26 variables, 4 states": partial(generate.complete, 26, states=4, seed=7),
 }
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from mapsolve.kernels.base import Stop
 from mapsolve.model.flat import FlatModel
 from mapsolve.structure.orders import Plan
-from mapsolve.support.arrays import Floats, Ints, starts_of
+from mapsolve.support.arrays import Floats, Ints, gather_runs, starts_of
 
 
 class StoppedError(Exception):
@@ -62,6 +62,10 @@ class Elimination:
         untouched.constant = plan.model.constant
         parts = [untouched, self.messages(np.flatnonzero(plan.parents == last))]
         return FlatModel.joined(plan.model.sizes, parts).over(self.remaining_variables)
+
+    def places(self) -> Ints:
+        """Where each state of what is left lies among those of the whole."""
+        return gather_runs(self.plan.model.state_start, self.remaining_variables)[1]
 
     @property
     def log_value(self) -> float:

@@ -1,67 +1,43 @@
-"""One hard model on many workers: branch and bound over parts, each of which `auto` gets for a slice of time."""
+"""One hard model on many workers: each keeps a solver for its part, and gives open nodes to those that are idle."""
 
 from __future__ import annotations
 
+import itertools
 import math
 import time
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from mapsolve.jobs.part_solver import PartSolver, Report, Task
 from mapsolve.jobs.pools import Failure, Pool, check_address, open_pool
 from mapsolve.model.flat import TABLE, FlatModel
-from mapsolve.model.graph import FactorGraph
 from mapsolve.model.result import Progress, Result
 from mapsolve.model.variables import Assignment
 from mapsolve.queries.evidence import SoftEvidence, absorbed
 from mapsolve.queries.options import ModelSource, as_model, check_amount, make_limits
-from mapsolve.queries.solve import solve
 from mapsolve.runtime.tracker import Tracker
-from mapsolve.support.arrays import Ints
 from mapsolve.support.checks import check_callback
 from mapsolve.support.errors import MapsolveError
 from mapsolve.support.interrupts import single_interrupt
 
-FIRST_SLICE_SECONDS = 1.0
-_SLICE_GROWTH = 8  # A part starts afresh in each slice, so with doubling most of the work would be repeated.
-_LONGEST_SLICE_SECONDS = 64.0  # Also how long a worker may stay busy after the solve has ended.
+_SLICE_SECONDS = 0.5  # Between two exchanges of values.
+_YOUNG_SLICES = 6  # A part whose solver has no open nodes to give may be cut in two and started afresh until then.
 
 
-@dataclass(frozen=True, eq=False)
-class _Part:
-    """The assignments in which some variables lie in a range of states, none of which scores above `bound`."""
+class _Part(NamedTuple):
+    """The assignments that have none of the `dead` states. None scores above `bound`, unless another part has it.
 
-    ranges: dict[int, range]
+    The `worker` has the solver that it has had for so many `slices`.
+    """
+
+    number: int
+    dead: frozenset[int]
     bound: float
-    seconds: float
-
-
-class _Task(NamedTuple):
-    ranges: dict[int, range]
-    seconds: float
-    cutoff: float
-    best: Ints | None
-    seed: int
-
-
-def _solve_part(
-    flat: FlatModel, threads: int, memory_limit: float | str | None, task: _Task
-) -> tuple[Ints | None, float, str | None]:
-    """An assignment above the cutoff if one was found, a bound on the part, and what left a gap."""
-    model, start = FactorGraph.from_flat(flat), None if task.best is None else task.best.copy()
-    model.floor = task.cutoff
-    for variable, allowed in task.ranges.items():
-        model.add_factor([variable], np.isin(np.arange(flat.sizes[variable]), allowed))
-        if start is not None:
-            start[variable] = min(max(start[variable], allowed[0]), allowed[-1])
-    result = solve(
-        model, time_limit=task.seconds, threads=threads, memory_limit=memory_limit, seed=task.seed, start=start
-    )
-    return result.states, max(result.upper_bound, task.cutoff), result.stopped_by
+    slices: int = 0
+    worker: str | None = None
 
 
 def _branching_order(model: FlatModel) -> list[int]:
@@ -80,12 +56,14 @@ class _Search:
     """Invariant: every assignment is in a waiting part, is in a running part, or scores at most `closed_bound`."""
 
     def __init__(self, tracker: Tracker, pool: Pool) -> None:
-        self.tracker, self.pool = tracker, pool
+        self.tracker, self.pool, self._numbers = tracker, pool, itertools.count()
         self.order = _branching_order(tracker.model)
-        self.waiting = [_Part({}, tracker.bound, FIRST_SLICE_SECONDS)]
+        self.waiting = [self.new_part(frozenset(), tracker.bound)]
         self.running: set[_Part] = set()
         self.closed_bound = -math.inf
-        self.started = 0
+
+    def new_part(self, dead: frozenset[int], bound: float) -> _Part:
+        return _Part(next(self._numbers), dead, bound)
 
     def run(self) -> None:
         while (self.waiting or self.running) and not self.tracker.finished:
@@ -109,49 +87,48 @@ class _Search:
 
     def halves(self, part: _Part) -> list[_Part]:
         """The part cut in two; or itself, if it is one assignment."""
+        starts = self.tracker.model.state_start
         for variable in self.order:
-            states = part.ranges.get(variable, range(self.tracker.model.sizes[variable]))
+            states = [state for state in range(starts[variable], starts[variable + 1]) if state not in part.dead]
             if middle := len(states) // 2:
-                return [
-                    replace(part, ranges={**part.ranges, variable: half}) for half in (states[:middle], states[middle:])
-                ]
-        return [part]
+                return [self.new_part(part.dead.union(half), part.bound) for half in (states[:middle], states[middle:])]
+        return [self.new_part(part.dead, part.bound)]
 
     def dispatch(self) -> None:
         tracker, idle = self.tracker, self.pool.idle()
         for part in [part for part in self.waiting if part.bound <= tracker.cutoff]:
             self.waiting.remove(part)
             self.closed_bound = max(self.closed_bound, part.bound)
-        # The whole model gets the first slice: it may be easy, and the parts then start from a good value.
-        for _ in range(idle - len(self.waiting) if self.waiting and self.started else 0):
-            self.waiting.remove(largest := min(self.waiting, key=lambda part: len(part.ranges)))
-            self.waiting += self.halves(largest)
-        self.waiting.sort(key=lambda part: part.bound)
+        self.waiting.sort(key=lambda part: (part.slices > 0, part.bound))
+        spare = idle - len(self.waiting)
         for _ in range(min(idle, len(self.waiting))):
             self.running.add(part := self.waiting.pop())
             # A task ends just before the deadline, so that its answer still arrives.
             left = tracker.limits.deadline - time.monotonic()
-            seconds = max(0.0, min(part.seconds, left - min(0.2, left / 2)))
-            seed = tracker.limits.seed + self.started
-            self.pool.submit(part, [_Task(part.ranges, seconds, tracker.cutoff, tracker.states, seed)])
-            self.started += 1
+            seconds = max(0.0, min(_SLICE_SECONDS, left - min(0.2, left / 2)))
+            task = Task(part.number, part.slices, part.dead, seconds, left, tracker.cutoff, tracker.states, spare > 0)
+            self.pool.submit(part, [task], part.worker)
 
     def receive(self, part: _Part, outcomes: list[Any] | Failure) -> None:
         self.running.remove(part)
-        outcome = outcomes if isinstance(outcomes, Failure) else outcomes[0]
-        if isinstance(outcome, Failure):
-            self.report_failure(f"a part of the model failed on the cluster: {outcome.message}")
-            outcome = None, part.bound, None
-        states, bound, stopped_by = outcome
-        if states is not None:
-            self.tracker.offer(states)
-        part = replace(part, bound=min(part.bound, bound))
-        if stopped_by is None:
+        report = outcomes if isinstance(outcomes, Failure) else outcomes[0]
+        if isinstance(report, Failure):
+            self.report_failure(f"a part of the model failed on the cluster: {report.message}")
+            report = Report(None, part.bound, None)
+        if report.states is not None:
+            self.tracker.offer(report.states)
+        part = part._replace(bound=min(part.bound, report.bound), slices=part.slices + 1, worker=report.worker)
+        if report.given_up is not None:
+            self.waiting += [part, self.new_part(part.dead | report.given_up, part.bound)]
+        elif report.stopped_by is None:
             self.closed_bound = max(self.closed_bound, part.bound)
-        elif stopped_by == "time_limit" and part.seconds < _LONGEST_SLICE_SECONDS:
-            self.waiting.append(replace(part, seconds=_SLICE_GROWTH * part.seconds))
-        else:
+        elif report.stopped_by != "time_limit" or (part.slices == _YOUNG_SLICES and self.has_spare_worker()):
             self.waiting += self.halves(part)
+        else:
+            self.waiting.append(part)
+
+    def has_spare_worker(self) -> bool:
+        return self.pool.idle() > len(self.waiting) + 1
 
 
 @single_interrupt()
@@ -177,6 +154,6 @@ def solve_on_cluster(
     tracker = Tracker(model, observed, limits, gap)
     if not tracker.model.variable_count:
         tracker.offer(np.empty(0, np.int64))
-    with open_pool(partial(_solve_part, tracker.model, limits.threads, memory_limit), scheduler=scheduler) as pool:
+    with open_pool(PartSolver(tracker.model, limits.threads, memory_limit, limits.seed), scheduler=scheduler) as pool:
         tracker.supervise(lambda: _Search(tracker, pool).run(), on_progress)
     return tracker.result("auto")

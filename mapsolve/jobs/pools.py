@@ -68,7 +68,7 @@ class Pool:
     def close(self) -> None:
         raise NotImplementedError
 
-    def _submit(self, arguments: list[Any]) -> Any:
+    def _submit(self, arguments: list[Any], worker: str | None) -> Any:
         """A future."""
         raise NotImplementedError
 
@@ -78,8 +78,9 @@ class Pool:
     def idle(self) -> int:
         return max(0, self.width() - len(self._running))
 
-    def submit(self, key: Any, arguments: list[Any]) -> None:
-        future = self._submit(arguments)
+    def submit(self, key: Any, arguments: list[Any], worker: str | None = None) -> None:
+        """A cluster runs it on the worker of this address, for as long as that lives."""
+        future = self._submit(arguments, worker)
         self._running[future] = key
         future.add_done_callback(self._finished.put)
 
@@ -140,7 +141,7 @@ class _LocalPool(Pool):
     def width(self) -> int:
         return self._size
 
-    def _submit(self, arguments: list[Any]) -> Any:
+    def _submit(self, arguments: list[Any], worker: str | None) -> Any:
         return self._threads.submit(self._call, arguments)
 
     def _call(self, arguments: list[Any]) -> Any:
@@ -191,9 +192,10 @@ class _ClusterPool(Pool):
             self._threads, self._counted = max(1, sum(self._client.nthreads().values())), time.monotonic()
         return self._threads
 
-    def _submit(self, arguments: list[Any]) -> Any:
+    def _submit(self, arguments: list[Any], worker: str | None) -> Any:
         # Dask would search a plain tuple or list for its own tasks.
-        return self._client.submit(partial(_attempt, arguments=arguments), self._function, pure=False)
+        where = {"workers": [worker], "allow_other_workers": True} if worker else {}
+        return self._client.submit(partial(_attempt, arguments=arguments), self._function, pure=False, **where)
 
     def _outcome(self, future: Any) -> Any:
         try:

@@ -8,7 +8,7 @@ from mapsolve.elimination.buckets import Elimination
 from mapsolve.kernels.base import Stop
 from mapsolve.kernels.presolve.pruning import Pruning
 from mapsolve.model.flat import TABLE, FlatModel
-from mapsolve.presolve.restriction import Reduction, Restriction, all_live
+from mapsolve.presolve.restriction import Restriction, all_live
 from mapsolve.presolve.substitution import Substitution
 from mapsolve.structure.orders import Plan, greedy_order
 from mapsolve.support.arrays import Ints
@@ -25,9 +25,9 @@ class Chain:
 
     def __init__(self, model: FlatModel) -> None:
         self.model = model
-        self._steps: list[Reduction] = []
+        self._steps: list[Restriction | Substitution | Elimination] = []
 
-    def add(self, step: Reduction) -> None:
+    def add(self, step: Restriction | Substitution | Elimination) -> None:
         self._steps.append(step)
         self.model = step.model
 
@@ -35,6 +35,13 @@ class Chain:
         for step in reversed(self._steps):
             states = step.undo(states)
         return states
+
+    def places(self) -> Ints:
+        """Where each state of the last model lies among those of the first."""
+        places = np.arange(self.model.state_start[-1])
+        for step in reversed(self._steps):
+            places = step.places()[places]
+        return places
 
     def project(self, states: Ints) -> Ints:
         for step in self._steps:

@@ -7,7 +7,7 @@ import numpy as np
 from mapsolve.kernels.base import Stop
 from mapsolve.kernels.presolve.substitution import Substituter
 from mapsolve.model.flat import FlatModel
-from mapsolve.support.arrays import Ints
+from mapsolve.support.arrays import Ints, gather_runs
 
 
 class Substitution:
@@ -17,7 +17,7 @@ class Substitution:
         substituter = Substituter(model, stop)
         self._sources, self._image_start, self._images = substituter.find()
         self._kept = np.flatnonzero(self._sources < 0)
-        self.model = model
+        self.model, self._state_start = model, model.state_start
         if len(self._kept) < model.variable_count:
             touched = np.logical_or.reduceat(self._sources[model.scope_vars] >= 0, model.scope_start[:-1])
             rewritten = FlatModel(model.sizes, *substituter.rewrite(np.flatnonzero(touched)), model.constant)
@@ -33,3 +33,6 @@ class Substitution:
 
     def project(self, states: Ints) -> Ints:
         return states[self._kept]
+
+    def places(self) -> Ints:
+        return gather_runs(self._state_start, self._kept)[1]

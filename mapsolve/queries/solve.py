@@ -157,7 +157,10 @@ class Solver:
         question = call.observed, likelihoods, call.tracker.limits.threads, call.tracker.limits.seed
         paused, self._paused = self._paused, None
         if paused and paused[0] == question:
-            call.tracker = paused[1].resumed(call.tracker)
+            fresh, call.tracker = call.tracker, paused[1].resumed(call.tracker.limits)
+            call.tracker.wanted_gap = fresh.wanted_gap
+            if fresh.states is not None:
+                call.tracker.offer(fresh.states)
         else:
             with call.tracker.limits.statistics.running("earlier solves"):
                 self._findings.tell(call.tracker, call.observed, sum(own.max() for own in logs.values()))

@@ -92,15 +92,20 @@ class Tracker(Problem):
         gap, magnitude = self.bound - self.value, magnitude_at(self.model, self.value)
         return gap <= self.precision.target(magnitude) or self.precision.closes(gap, magnitude)
 
-    def resumed(self, fresh: Tracker) -> Tracker:
-        """This tracker, with the clock, the limits and the start of a new one for the same problem."""
-        limits = self.limits
-        self.started, self.wanted_gap, self.stopped_by = fresh.started, fresh.wanted_gap, None
-        limits.deadline, limits.memory, limits.stop.raised = fresh.limits.deadline, fresh.limits.memory, False
+    def in_root(self, states: Ints) -> Ints:
+        return states
+
+    def resumed(self, fresh: Limits) -> Tracker:
+        """This tracker after a pause, with a new clock and these limits on time and memory."""
+        limits, self.started, self.stopped_by = self.limits, time.monotonic(), None
+        limits.deadline, limits.memory, limits.stop.raised = fresh.deadline, fresh.memory, False
         limits.statistics.resume()
-        if fresh.states is not None:
-            self.offer(fresh.states)
         return self
+
+    def raise_floor(self, floor: float) -> None:
+        """From now on, only assignments above this log value count as solutions."""
+        self.graph.floor = max(self.graph.floor, floor)
+        self.floor = max(self.floor, self._own_floor(floor) if self.offset > -math.inf else math.inf)
 
     def _improved(self, states: Ints) -> None:
         self.limits.statistics.note_value()

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Generator
+from functools import partial
+
+import numpy as np
 
 from mapsolve.engines.ascent import DualAscent
-from mapsolve.engines.search import search
+from mapsolve.engines.search import ruled_out, search
 from mapsolve.engines.tree import Tree
 from mapsolve.model.flat import ALL_DIFFERENT, LINEAR, NOGOOD
 from mapsolve.presolve.restriction import Unchanged
@@ -21,6 +24,7 @@ from mapsolve.strategy.shrinking import (
     simplified,
     widest_bits,
 )
+from mapsolve.support.arrays import Ints
 from mapsolve.support.randomness import SeededRandom
 
 _BYTES_PER_ENTRY = 50  # Of a round's model and its dual.
@@ -39,7 +43,7 @@ class Refinement:
         self._rng = SeededRandom(problem.limits.seed)
         self._clusters: ClusterSearch | None = None
         self._least_gain = self.tuning.quick_gain
-        self._widened = self._newly_wide = False
+        self._widened = self._newly_wide = self._has_shared = False
         self._empty_rounds = self._bytes_held = 0
         self._searches: list[Task] = []
         self._cores: list[Task] = []
@@ -86,8 +90,8 @@ class Refinement:
         return fruitful and ascent.can_shift_tables and ascent.problem.limits.memory.allows(self._bytes_held)
 
     def _is_worth_searching(self, ascent: DualAscent) -> bool:
-        if self._searched is None:
-            return True
+        if self._searched is None or self._has_shared:  # A new search would take back the work that was given up.
+            return not self._has_shared
         if self._newly_wide and len(ascent.dual.tuple_index) < self.tuning.most_links * len(ascent.dual.tuple_value):
             return True
         growth: float = ascent.problem.model.entry_count / self._searched.problem.model.entry_count
@@ -103,6 +107,8 @@ class Refinement:
             problem = ascent.problem
             tree = Tree(problem, ascent.bound)
             tree.close(ascent.discarded)
+            if self.with_core:  # The search of a core is no search of the whole.
+                problem.limits.share_out = partial(self._share_out, tree)
             threads = self.scheduler.threads  # Each one copies the dual, and has a trail of about twice its size.
             threads = threads if problem.limits.memory.allows(3 * threads * ascent.dual.nbytes) else 1
             steps = [search(tree, ascent.dual, ascent.bound, splits=ascent.can_shift_tables) for _ in range(threads)]
@@ -111,6 +117,15 @@ class Refinement:
                 for each in steps
             ]
         self._newly_wide = False
+
+    def _share_out(self, tree: Tree) -> Ints | None:
+        """Only a search that leads the proof, on the whole problem, has work to give."""
+        problem = tree.problem
+        leads = problem.limits.statistics.bound_by == "search" and not all(task.ended for task in self._searches)
+        if not leads or problem.in_root(np.arange(0)) is None or (decisions := tree.part_with_half()) is None:
+            return None
+        self._has_shared = True
+        return problem.in_root(ruled_out(problem.model, decisions))
 
     def _hand_to_core(self, ascent: DualAscent, shifted: Problem) -> None:
         if self.with_core and shifted.model.is_plain and all(task.ended for task in self._cores):

@@ -1,0 +1,95 @@
+"""A worker's side of a solve on a cluster: solvers that stay alive from one slice of time to the next."""
+
+from __future__ import annotations
+
+import sys
+import time
+from typing import NamedTuple
+
+from mapsolve.model.flat import FlatModel
+from mapsolve.model.graph import FactorGraph
+from mapsolve.presolve.restriction import Restriction, all_live
+from mapsolve.queries.options import make_limits
+from mapsolve.queries.running import finish
+from mapsolve.runtime.tracker import Tracker
+from mapsolve.support.arrays import Ints
+
+_LONGEST_STEP = 64.0  # Seconds that work which cannot pause may take; also how long a worker may outlast the solve.
+_FORGOTTEN_SECONDS = 10.0  # A solver that nobody has asked for since then has been cut up, closed or moved.
+
+
+class Task(NamedTuple):
+    """A slice of `seconds` on one part, of a solve that has `seconds_left`. With `share`, some worker is idle."""
+
+    part: int
+    slices_before: int
+    dead: frozenset[int]
+    seconds: float
+    seconds_left: float
+    cutoff: float
+    best: Ints | None
+    share: bool
+
+
+class Report(NamedTuple):
+    """An assignment above the cutoff, a bound on the part, and what left a gap. The states that are `given_up` mark
+    out a piece of the part, which later bounds from this solver leave out."""
+
+    states: Ints | None
+    bound: float
+    stopped_by: str | None
+    given_up: frozenset[int] | None = None
+    worker: str | None = None
+
+
+class _Kept(NamedTuple):
+    slices: int
+    since: float
+    restriction: Restriction
+    tracker: Tracker
+
+
+class PartSolver:
+    """A solver goes on only with the very next slice of its part. So if a report or a worker is lost, all of the part
+    is searched again, with whatever it had given up."""
+
+    def __init__(self, model: FlatModel, threads: int, memory_limit: float | str | None, seed: int) -> None:
+        self._model, self._options, self._seed = model, (threads, memory_limit), seed
+        self._kept: dict[int, _Kept] = {}
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_kept": {}}  # Dask may copy this object from one worker to another.
+
+    def __call__(self, task: Task) -> Report:
+        kept, now = self._kept.pop(task.part, None), time.monotonic()
+        for part, other in list(self._kept.items()):
+            if now - other.since > _FORGOTTEN_SECONDS:
+                self._kept.pop(part, None)
+        limits = make_limits(max(0.0, min(task.seconds_left, _LONGEST_STEP)), *self._options, self._seed + task.part)
+        if kept and kept.slices == task.slices_before:
+            restriction, tracker = kept.restriction, kept.tracker.resumed(limits)
+        else:
+            live = all_live(self._model)
+            live[list(task.dead)] = False
+            restriction = Restriction(self._model, live)
+            tracker = Tracker(FactorGraph.from_flat(restriction.model), {}, limits)
+        tracker.raise_floor(task.cutoff)
+        if task.best is not None:
+            tracker.offer(restriction.project(task.best))
+        tracker.limits.pause_at = now + task.seconds
+        result, share_out = finish(tracker, "auto"), tracker.limits.share_out
+        states = None if result.states is None else restriction.undo(result.states)
+        report = Report(states, max(result.upper_bound, task.cutoff), result.stopped_by, worker=_own_address())
+        if not tracker.limits.unfinished:
+            return report._replace(stopped_by="restart") if result.stopped_by == "time_limit" else report
+        self._kept[task.part] = _Kept(task.slices_before + 1, time.monotonic(), restriction, tracker)
+        if task.share and share_out and (dead := share_out()) is not None:
+            return report._replace(given_up=frozenset(restriction.places()[dead].tolist()))
+        return report
+
+
+def _own_address() -> str | None:
+    try:
+        return str(sys.modules["distributed"].get_worker().address)
+    except (KeyError, ValueError):  # Not on a Dask worker.
+        return None
