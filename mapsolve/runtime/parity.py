@@ -21,8 +21,8 @@ class _Anchored(Lattice):
     """Its levels lie whole steps from the value of one assignment."""
 
     def __init__(self, parent: Problem, step: float) -> None:
-        super().__init__(parent, step, 0.0)
-        self._anchor = self.model.score(np.zeros(self.model.variable_count, np.int64))
+        self._anchor = parent.model.score(np.zeros(parent.model.variable_count, np.int64))
+        super().__init__(parent, step, 0.0)  # It rounds the parent's bound, for which it needs the anchor.
 
     def _level_at_most(self, value: float) -> float:
         return self._anchor - self.step * math.ceil((self._anchor - value) / self.step)
