@@ -83,6 +83,7 @@ class Tuning(NamedTuple):
     label_core_headroom: float = 5  # A core grows, so its budget must cover its start so many times;
     brisk_headroom: float = 20  # or so many, as long as
     brisk_shrinkage: float = 0.92  # a round leaves no more than this of the gap.
+    label_noise: float = 2e-3  # The share of the gap, in its smallest terms, that a first core may leave.
     slow_sweeps: float = 0.03  # The share of the gap that doubling their work must close, or cores take over.
     spent_sweeps: float = 1e-4  # Below this they are not worth going on with even if nothing else fits.
 

@@ -59,13 +59,14 @@ class LabelCore:
     Invariant: within each patch of `_core` that `_excerpt` leaves out, `_states` is best, to within `_unclosed` in all.
     """
 
-    def __init__(self, problem: Problem, ascent: LabelAscent) -> None:
+    def __init__(self, problem: Problem, ascent: LabelAscent, excused: float = 0.0) -> None:
+        """The smallest losses, up to `excused` in all, start no patch, and so stay in the gap."""
         self.problem, self.ascent, self.dual = problem, ascent, ascent.dual
         self._states, self._losses = ascent.states.copy(), Losses(*map(np.copy, ascent.losses))
         self._core, self._rings = np.zeros(len(self._states), bool), _FIRST_RINGS
         # A quarter of the slack excuses the smallest losses, and the rounds share half of it.
         self._slack, self._unclosed = problem.slack / 4, 0.0
-        self._negligible = ascent.losses.largest_within(self._slack)
+        self._negligible = ascent.losses.largest_within(max(self._slack, excused))
         self._patches: _Patches | None = None
         self._excerpt = self._grown()
 

@@ -21,6 +21,8 @@ from mapsolve.strategy.refinement import solve_alone
 from mapsolve.strategy.shrinking import simplified
 from mapsolve.structure.labelling import Labelling
 
+_NOISES_LEFT = 10  # A gap within so many times the noise has little else in it.
+_WORTH_A_ROUGH_CORE = 0.25  # Its share of the exact core's nodes, as the exact one must still follow.
 _Course = Generator[float, None, "Problem | None"]  # Steps that may end in a problem for the general engines.
 
 
@@ -111,7 +113,7 @@ class LabelRounds:
             return None
         self._next_core = tuning.label_core_spacing * swept
         self._stepped.tighten(self.ascent.bound)
-        core = LabelCore(self._stepped, self.ascent)
+        core = self._core()
         headroom = tuning.brisk_headroom if self._shrinkage < tuning.brisk_shrinkage else tuning.label_core_headroom
         needed = headroom * core.work if tuning.allows("loose core") else math.inf
         if slow and (core.share > tuning.largest_core or needed == math.inf):
@@ -122,6 +124,14 @@ class LabelRounds:
             self._core_budget = max(budget, needed)
             yield from self._charged("loose core", self._solve_core(core))
         return None
+
+    def _core(self) -> LabelCore:
+        """Rounding noise at ties can join all patches into one. Until little else is left, a core then ignores it."""
+        core, noise = LabelCore(self._stepped, self.ascent), self.tuning.label_noise * self.ascent.losses.total
+        if self._gap < _NOISES_LEFT * noise:
+            return core
+        rough = LabelCore(self._stepped, self.ascent, noise)
+        return rough if rough.share < _WORTH_A_ROUGH_CORE * core.share else core
 
     def _solve_core(self, core: LabelCore) -> Steps:
         """Whenever the budget runs out, it doubles if the gap has shrunk faster than in the last round of sweeps."""

@@ -44,7 +44,8 @@ def test_cores_on_unfinished_shifts_never_cut_off_the_optimum():
         )
         optimum, ascent = mapsolve.solve(picture.model, method="ve").log_value, picture.ascent(1 + seed % 6)
         if not ascent.problem.finished:
-            list(LabelCore(ascent.problem, ascent).solve(solve_alone))
+            excused = 0.1 * ascent.losses.total if seed % 5 == 0 else 0
+            list(LabelCore(ascent.problem, ascent, excused).solve(solve_alone))
             assert ascent.problem.bound >= optimum - 1e-9
             proved += ascent.problem.solved
     assert proved > 20
