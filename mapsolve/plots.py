@@ -7,7 +7,7 @@ import math
 import os
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -25,6 +25,7 @@ from mapsolve.support.extras import import_extra
 
 if TYPE_CHECKING:
     import networkx as nx
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
     from mapsolve.queries.relax import Relaxation
@@ -34,9 +35,11 @@ Rows = PathLike | Iterable[Mapping[str, Any]]
 _FORMATS = ("png", "pdf", "svg")
 _MOST_DRAWN = 50_000
 _MOST_LABELLED = 40
+_MOST_NAMED = 150  # Models in a picture of gaps. More share the same height, without names.
 _PIVOTS = 40
 _MARKERS = "os^Dvp"
 _BLUE, _ORANGE, _GREY = "#0072b2", "#d55e00", "#bbbbbb"
+_COLOURS = _BLUE, _ORANGE, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "black"  # Okabe and Ito's, for colour blindness.
 
 
 def _figure(width: float = 6.0, height: float = 3.8) -> Figure:
@@ -77,15 +80,21 @@ def _read_rows(path: PathLike) -> list[Mapping[str, Any]]:
     return [dict(zip(sheet.header, map(with_decimal_point, cells), strict=False)) for cells in rows]
 
 
+def _rows_with(rows: Rows, columns: Iterable[str]) -> list[Mapping[str, Any]]:
+    listed = _read_rows(rows) if isinstance(rows, str | os.PathLike) else as_list("rows", rows, "a path or a list")
+    for row in listed:
+        check_kind("each row", row, Mapping)
+        for name in {*columns, "relaxation", "tight"}.difference(row):
+            raise InputError(f"the study has no column {name!r}")
+    return listed
+
+
 def _answers(rows: Rows, parameters: Sequence[str]) -> dict[str, dict[tuple[str, ...], list[bool]]]:
     """Whether each model was tight, by relaxation and the parameters' values. Open questions are left out."""
     for name in parameters:
         check_kind("a parameter", name, str, "the name of a column")
     answers: dict[str, dict[tuple[str, ...], list[bool]]] = defaultdict(lambda: defaultdict(list))
-    for row in _read_rows(rows) if isinstance(rows, str | os.PathLike) else as_list("rows", rows, "a path or a list"):
-        check_kind("each row", row, Mapping)
-        for name in {*parameters, "relaxation", "tight"}.difference(row):
-            raise InputError(f"the study has no column {name!r}")
+    for row in _rows_with(rows, parameters):
         if (tight := str(row["tight"]).lower()) in ("true", "false"):
             answers[row["relaxation"]][tuple(str(row[name]) for name in parameters)].append(tight == "true")
     if not answers:
@@ -135,6 +144,87 @@ def phase_diagram(rows: Rows, x: str, y: str) -> Figure:
             ticks.set_ticks(range(0, len(labels), step), labels[::step])
     panels[0].set_ylabel(y)
     figure.colorbar(image, ax=panels, label="share of tight models")
+    return figure
+
+
+class _Gap(NamedTuple):
+    """0 if the relaxation is tight. Unless it `is_exact`, the true gap may be smaller."""
+
+    model: str
+    relaxation: str
+    size: float
+    is_exact: bool
+
+
+def _gaps(rows: Rows) -> list[_Gap]:
+    """Without the relaxations that were skipped, and the models that could not be read."""
+    gaps = []
+    for row in _rows_with(rows, ["job", "gap", "status", "stopped_by"]):
+        if row["gap"] in ("", None):
+            continue
+        try:
+            size, tight = float(row["gap"]), str(row["tight"]).lower() == "true"
+        except (TypeError, ValueError):
+            raise wrong(f"the gap of {row['job']}", "a number", row["gap"]) from None
+        is_exact = tight or (row["status"] in ("optimal", "infeasible") and not row["stopped_by"] and size > 0)
+        gaps.append(_Gap(str(row["job"]), str(row["relaxation"]), 0.0 if tight else size, is_exact))
+    if not gaps:
+        raise InputError("the study has no gaps to draw")
+    return gaps
+
+
+def _gap_axis(axes: Axes, sizes: list[float]) -> tuple[float, float]:
+    """Powers of ten, between a place for gaps of zero and, if needed, one for infinite gaps. Returns those places."""
+    powers = np.log10([size for size in sizes if 0 < size < math.inf] or [1.0])
+    low = math.floor(powers.min())
+    high = max(math.ceil(powers.max()), low + 1)
+    margin, is_unbounded = (high - low) / 12, math.inf in sizes
+    ticks = {10.0**power: f"$10^{{{power}}}$" for power in range(low, high + 1, math.ceil((high - low) / 7))}
+    zero, infinity = 10 ** (low - 1.6 * margin), 10 ** (high + 1.6 * margin)
+    ticks |= {zero: "tight"} | ({infinity: r"$\infty$"} if is_unbounded else {})
+    axes.set(xscale="log", xlim=(10 ** (low - 2.4 * margin), 10 ** (high + (2.4 if is_unbounded else 0.4) * margin)))
+    axes.set_xticks(list(ticks), list(ticks.values()))
+    axes.set_xticks([], minor=True)
+    axes.grid(axis="x", color=_GREY, linewidth=0.4)
+    for power in [low - 0.8 * margin, high + 0.8 * margin][: 1 + is_unbounded]:
+        axes.axvline(10**power, color="black", linewidth=0.8)
+    axes.set_xlabel("gap between the bound and the best log value")
+    return zero, infinity
+
+
+def model_gaps(rows: Rows) -> Figure:
+    """A line per model with each relaxation's gap, from a study's rows or CSV file.
+
+    A hollow mark is an open gap, which may be smaller: a limit stopped the relaxation or the search for the optimum.
+    """
+    gaps = _gaps(rows)
+    places = {model: place for place, model in enumerate(sorted({gap.model for gap in gaps}))}
+    names = list(dict.fromkeys(gap.relaxation for gap in gaps))
+    figure = _figure(6.5, 1.2 + min(len(places), _MOST_NAMED) * max(0.2, 0.075 * len(names)))
+    from matplotlib.lines import Line2D
+
+    axes, handles = figure.subplots(), []
+    zero, infinity = _gap_axis(axes, [gap.size for gap in gaps])
+    for index, name in enumerate(names):
+        offset = 0.8 * ((index + 0.5) / len(names) - 0.5)
+        look: dict[str, Any] = {"marker": _MARKERS[index % len(_MARKERS)], "color": _COLOURS[index % len(_COLOURS)]}
+        look |= {"linestyle": "none", "markersize": 4.5, "label": name}
+        for is_exact in True, False:
+            own = [gap for gap in gaps if (gap.relaxation, gap.is_exact) == (name, is_exact)]
+            across, down = np.clip([gap.size for gap in own], zero, infinity), [places[gap.model] for gap in own]
+            axes.plot(across, np.add(down, offset), markerfacecolor=None if is_exact else "white", **look)
+        handles.append(Line2D([], [], **look))
+    if not all(gap.is_exact for gap in gaps):
+        hollow: dict[str, Any] = {"marker": "o", "color": "black", "markerfacecolor": "white"}
+        handles.append(Line2D([], [], **look | hollow | {"label": "open: at most this"}))
+    named = places if len(places) <= _MOST_NAMED else {}
+    for place in list(named.values())[::2]:
+        axes.axhspan(place - 0.5, place + 0.5, color=_GREY, alpha=0.2, linewidth=0)
+    axes.set_yticks(list(named.values()), list(named), fontsize=8, parse_math=False)
+    axes.tick_params(axis="y", length=0)
+    axes.set_ylim(len(places) - 0.5, -0.5)
+    columns = len(handles) if len(handles) <= 5 else 4
+    figure.legend(handles=handles, loc="outside upper right", ncols=columns, frameon=False, fontsize=9, handletextpad=0)
     return figure
 
 

@@ -32,7 +32,7 @@ UNTRIED = {
 FUNCTIONS = [name for name in mapsolve.__all__ if name not in UNTRIED and not name.endswith("Error")]
 MEMBERS = {
     "generate": [*generate.FAMILIES, "segmentation", "denoising"],
-    "plots": ["convergence", "fractional_graph", "phase_diagram", "save", "tight_share"],
+    "plots": ["convergence", "fractional_graph", "model_gaps", "phase_diagram", "save", "tight_share"],
     "BayesianNetwork": ["add_cpt", "parents", "children", "cpt", "from_factor_graph", "from_networkx"],
     "MarkovRandomField": ["add_variables", "add_factor", "add_factors", "log_value", "factor", "from_networkx"],
     "Factor": ["restrict", "__getitem__", "rows"],
@@ -110,6 +110,7 @@ def good_arguments(name):
         "from_qubo": {"Q": np.eye(2)},
         "cross_check": {"methods": ["ve"]},
         "plots.convergence": {"history": [mapsolve.Progress(0, 1, 2)]},
+        "plots.model_gaps": {"rows": [rows[0] | {"job": "a", "gap": 1, "status": "optimal", "stopped_by": ""}]},
         "plots.phase_diagram": {"rows": rows, "x": "a", "y": "b"},
         "plots.save": {"figure": plots.convergence([]) if name == "plots.save" else None, "path": "picture.svg"},
         "plots.tight_share": {"rows": rows, "parameter": "a"},

@@ -103,3 +103,28 @@ def test_image_models_remove_a_speck():
 def test_bad_parameters_are_named(call, cause):
     with pytest.raises(mapsolve.MapsolveError, match=cause):
         call()
+
+
+def test_side_chains_clash_more_as_they_grow():
+    small, large = (generate.side_chains(27, diameter=diameter).flat for diameter in (0.5, 1.0))
+    assert np.exp(small.table(0)).sum() == pytest.approx(1)
+    assert 27 < small.factor_count < large.factor_count
+    assert (small.values == -10).mean() < (large.values == -10).mean()
+    assert large.values.max() <= 0.5
+    assert generate.side_chains(1).flat.factor_count == 1
+    assert generate.side_chains(5, diameter=0).flat.factor_count == 5
+
+
+def test_stereo_recovers_the_box():
+    depths = mapsolve.solve(generate.stereo(12, 16, noise=0.1, smoothness=0.2)).states.reshape(12, 16)
+    assert (depths[3:9, 4:12] == 5).mean() > 0.9
+    assert (depths[0] == 0).mean() > 0.9
+
+
+def test_ldpc_is_regular_and_corrects_errors():
+    flat = (model := generate.ldpc(36, 3, 6, noise=0.7, seed=1)).flat
+    assert np.bincount(flat.scope_vars).tolist() == [1 + 3] * 36
+    assert any(flat.table(bit).argmax() for bit in range(36))
+    assert not mapsolve.solve(model).states.any()
+    with pytest.raises(mapsolve.InputError, match="multiple"):
+        generate.ldpc(10)

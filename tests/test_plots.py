@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from scipy.stats import binomtest
@@ -39,3 +41,31 @@ def test_graph_marks_the_fractional_variables():
     _, integral, _, fractional = plots.fractional_graph(model, relaxation).axes[0].collections
     assert len(fractional.get_offsets()) == len(relaxation.fractional) > 0
     assert len(np.unique(np.vstack([integral.get_offsets(), fractional.get_offsets()]).round(3), axis=0)) == 50
+
+
+def test_gaps_show_tight_exact_open_and_infinite_ones():
+    cases = [
+        ("a", "1e-12", "True", "optimal", ""),
+        ("b", "3.0", "False", "optimal", ""),
+        ("c", "40.0", "", "optimal", "time_limit"),
+        ("d", "5.0", "False", "feasible", ""),
+        ("e", "inf", "", "unknown", ""),
+        ("skipped", "", "", "optimal", ""),
+    ]
+    names = "job", "gap", "tight", "status", "stopped_by"
+    [axes] = plots.model_gaps([dict(zip(names, case, strict=True), relaxation="local") for case in cases]).axes
+    tight, *_, infinite = ticks = sorted(axes.get_xticks())
+    assert ticks[1:-1] == [1, 10, 100]
+    assert [label.get_text() for label in axes.get_yticklabels()] == list("abcde")
+    filled, hollow = axes.lines[-2:]
+    assert filled.get_xydata().tolist() == [[tight, 0], [3, 1]]
+    assert hollow.get_xydata().tolist() == [[40, 2], [5, 3], [infinite, 4]]
+    assert hollow.get_markerfacecolor() == "white"
+
+
+def test_gaps_of_a_released_study():
+    figure = plots.model_gaps(Path(__file__).parent / "jobs" / "released" / "study-1-folder.csv")
+    assert [label.get_text() for label in figure.axes[0].get_yticklabels()] == [
+        "burglary.uai",
+        "more/two-variables.uai",
+    ]

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections import Counter
 from contextlib import nullcontext
 from typing import Any
 
@@ -12,7 +13,8 @@ from mapsolve import plots
 from mapsolve.cli import common
 from mapsolve.cli.generate import FAMILY_HELP, parse_parameters, parse_value
 from mapsolve.cli.progress import job_progress
-from mapsolve.studies.study import study
+from mapsolve.jobs.ledger import Row
+from mapsolve.studies.study import family_named, study
 from mapsolve.support.errors import InputError
 
 _MOST_STEPS = 10_000
@@ -22,7 +24,7 @@ A value may be a list, such as 1,2,4, or FROM:TO:COUNT for evenly spaced numbers
 \b
 Examples:
   mapsolve study grid rows=10 coupling=0:2:9 --seeds 100 --output grids.csv --plot grids.png
-  mapsolve study models/ --time-limit 20 --output models.csv
+  mapsolve study models/ --time-limit 20 --output models.csv --plot gaps.pdf
 """
 
 
@@ -35,13 +37,19 @@ def _values(text: str) -> list[object]:
     raise InputError(f"{text!r}: expected FROM:TO:COUNT, with a count of 1 to {_MOST_STEPS:,}")
 
 
+def _tally(rows: list[Row]) -> str:
+    counts = Counter("skipped" if row["skipped"] else row["tight"].lower() for row in rows)
+    skipped = f", {counts['skipped']:,} skipped" if counts["skipped"] else ""
+    return f"{counts['true']:,} tight, {counts['false']:,} not, {counts['']:,} open{skipped}"
+
+
 @click.command("study", epilog=f"{FAMILY_HELP}\n\n{_EXAMPLES}")
 @click.argument("source", metavar="FAMILY_OR_FOLDER")
 @click.argument("settings", metavar="[NAME=VALUES]...", nargs=-1)
 @click.option("--seeds", type=click.IntRange(1), metavar="N", help="Seeds 0 to N-1 for each combination. Default: 10.")
 @click.option("--relaxations", default="local,cycle", show_default=True, metavar="NAME,...", help="What to compare.")
 @click.option("--output", type=common.FILE, metavar="CSV", help="Created, or resumed. Default: standard output.")
-@click.option("--plot", type=common.FILE, metavar="FILE", help="Draw the share of tight models over 1 or 2 parameters.")
+@click.option("--plot", type=common.FILE, metavar="FILE", help="Draw a folder's gaps, or a family's tight share.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object with the rows.")
 @click.option("--time-limit", type=click.FloatRange(0), metavar="SECONDS", help="Per model.")
 @click.option("--memory-limit", metavar="SIZE", help="Per model. Default: a share of half of the available memory.")
@@ -62,8 +70,10 @@ def command(
     if as_json and output == "-":
         raise InputError("--json and --output - would share standard output")
     if plot is not None:
-        if len(swept) not in (1, 2) or plot == output:
-            raise InputError("--plot needs a file of its own, and one or two parameters with several values")
+        if plot == output:
+            raise InputError("--plot needs a file of its own")
+        if family_named(source) and len(swept) not in (1, 2):
+            raise InputError("for a family, --plot needs one or two parameters with several values")
         plots.check_picture(plot)
     output, names = output or (None if as_json else "-"), relaxations.replace(",", " ").split()
     with nullcontext() if output == "-" and sys.stdout.isatty() else job_progress() as show:
@@ -72,10 +82,8 @@ def command(
         click.echo(json.dumps({"rows": rows}))
     elif output != "-":
         for name in names:
-            answers = [row["tight"].lower() for row in rows if row["relaxation"] == name]
-            click.echo(
-                f"{name}: {answers.count('true'):,} tight, {answers.count('false'):,} not, {answers.count(''):,} open"
-            )
+            click.echo(f"{name}: {_tally([row for row in rows if row['relaxation'] == name])}")
     if plot is not None:
-        plots.save(plots.phase_diagram(rows, *swept) if swept[1:] else plots.tight_share(rows, *swept), plot)
+        draw: Any = [plots.model_gaps, plots.tight_share, plots.phase_diagram][len(swept)]
+        plots.save(draw(rows, *swept), plot)
     return common.note_failures(rows, output)

@@ -88,6 +88,11 @@ def _points(family: str, parameters: Mapping[str, Any], seeds: int | Iterable[in
     return {" ".join(f"{name}={value}" for name, value in point.items()): point for point in points}
 
 
+def family_named(source: PathLike) -> str | None:
+    name = source.replace("-", "_") if isinstance(source, str) else ""
+    return name if name in FAMILIES else None
+
+
 def study(
     source: PathLike,
     parameters: Mapping[str, Any] | None = None,
@@ -128,8 +133,7 @@ def study(
         scheduler=scheduler,
         on_progress=on_progress,
     )
-    family = source.replace("-", "_") if isinstance(source, str) else ""
-    if family in FAMILIES:
+    if family := family_named(source):
         points = _points(family, parameters or {}, 10 if seeds is None else seeds)
         form = Format(_VERSION, {"family": family, **settings}, restore=_with_parameters)
         columns = [*parameters_of(family, {}), *_COLUMNS]

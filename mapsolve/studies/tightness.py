@@ -50,7 +50,8 @@ class Comparison(NamedTuple):
 
     def cells(self) -> list[str]:
         share = "?" if self.fractional_share is None else f"{self.fractional_share:.0%}"
-        size = ["?" if count is None else f"{count:,}" for count in (self.program_rows, self.program_columns)]
+        missing = "-" if self.name in SEMIDEFINITE else "?"
+        size = [missing if count is None else f"{count:,}" for count in (self.program_rows, self.program_columns)]
         numbers = [figure(self.bound), "0" if self.tight else f"{self.gap:.4g}"]
         return [self.name, *numbers, _ANSWERS[self.tight], _ANSWERS[self.integral], share, *size, f"{self.seconds:.3f}"]
 

@@ -50,3 +50,14 @@ def test_bad_input_is_refused_before_any_row(arguments, cause, tmp_path, capsys)
         run(["study", *arguments, "--output", str(tmp_path / "study.csv")])
     assert cause in capsys.readouterr().err
     assert not list(tmp_path.iterdir())
+
+
+def test_a_folders_gaps_are_drawn_and_skipped_ones_counted(tmp_path, capsys):
+    (folder := tmp_path / "models").mkdir()
+    mapsolve.write(generate.complete(6), folder / "spins.uai")
+    mapsolve.write(generate.potts(3), folder / "potts.uai")
+    options = ["--output", str(tmp_path / "study.csv"), "--plot", str(tmp_path / "gaps.svg"), "--workers", "1"]
+    with pytest.raises(SystemExit, match="0"):
+        run(["study", str(folder), "--relaxations", "local,semidefinite-triangles", *options])
+    assert "semidefinite-triangles: 1 tight, 0 not, 0 open, 1 skipped" in capsys.readouterr().out
+    assert "spins.uai" in (tmp_path / "gaps.svg").read_text()
