@@ -50,6 +50,9 @@ def functions(folder):
         compare(f"`tightness`, {name}", partial(mapsolve.tightness, model))
     for level, side in itertools.product(["clusters-3", "junction-tree"], [3, 6, 10]):
         compare(f"`relax` {level}, {side}x{side}", partial(mapsolve.relax, generate.grid(side), level))
+    for level in "semidefinite", "semidefinite-triangles":
+        for count in 40, 80:
+            compare(f"`relax` {level}, {count} spins", partial(mapsolve.relax, generate.complete(count), level))
     compare("`generate.grid`, 1000x1000", partial(generate.grid, 1000))
     model = generate.grid(50)
     compare(

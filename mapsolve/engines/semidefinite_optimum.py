@@ -72,7 +72,7 @@ class SemidefiniteOptimum:
         count, reach = len(self._matrix), float(np.abs(self._matrix).sum()) / 2
         self._constant, self._allowance = form.constant, ALLOWANCE * (form.magnitude + self._scale * reach)
         self._stop, self._triangles, self._rng = stop, triangles and count > 2, SeededRandom(0)
-        # Above this rank the method has no false optimum (Boumal, Voroninski and Bandeira 2016).
+        # Above this rank almost no model has a false optimum (Boumal, Voroninski and Bandeira 2016).
         rank = PLAIN_RANK * math.ceil(math.sqrt(2 * count) / PLAIN_RANK) + (FULL_RANK if triangles else 0)
         self._cholesky = Cholesky(count, stop)
         self._program = _Converging(self._matrix, Point.random(count, rank, self._rng), self._cholesky, stop)

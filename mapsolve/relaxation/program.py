@@ -67,7 +67,7 @@ def _single_variables(model: FlatModel) -> Regions:
 
 def _regions(model: FlatModel, stop: Stop | None) -> Regions:
     """Those of a `Dual`, and then a separator for each pair that has several factors but lies in no larger one."""
-    start, variables, link_separator, link_factor = find_regions(model, nested=True, stop=stop)
+    start, variables, link_separator, link_factor = regions = find_regions(model, nested=True, stop=stop)
 
     def pairs_at(scope_vars: Ints, firsts: Ints) -> Ints:
         ends = np.sort(scope_vars[firsts[:, None] + np.arange(2)])
@@ -76,8 +76,10 @@ def _regions(model: FlatModel, stop: Stop | None) -> Regions:
 
     factors = np.flatnonzero(model.arities == 2)
     keys = pairs_at(model.scope_vars, model.scope_start[factors])
-    distinct, counts = np.unique(keys, return_counts=True)
-    added = np.setdiff1d(distinct[counts > 1], pairs_at(variables, start[:-1][np.diff(start) == 2]))
+    ordered = np.sort(keys)
+    if not len(repeated := ordered[1:][ordered[1:] == ordered[:-1]]):
+        return regions
+    added = np.setdiff1d(repeated, pairs_at(variables, start[:-1][np.diff(start) == 2]))
     linked = np.flatnonzero(np.isin(keys, added))
     linked = linked[np.argsort(keys[linked], kind="stable")]
     return Regions(

@@ -8,6 +8,7 @@ from oracle import Case, random_case
 import mapsolve
 from mapsolve import generate, tightness
 from mapsolve.cli.main import run
+from mapsolve.runtime.supervision import supervise
 from mapsolve.studies import reasons
 
 TRIANGLE = Case([2] * 3, [(scope, 1 - np.eye(2)) for scope in [(0, 1), (1, 2), (2, 0)]]).model
@@ -85,11 +86,11 @@ def test_a_set_of_states_as_evidence():
 def test_a_slow_relaxation_leaves_the_others_their_share_and_gets_what_they_spare(monkeypatch):
     shares = []
 
-    def supervise(work, stop, deadline):
+    def first_runs_out(work, stop, deadline):
         shares.append((deadline - time.monotonic()) / 6000)
-        return "time_limit" if len(shares) == 1 else work()
+        return "time_limit" if len(shares) == 1 else supervise(work, stop, deadline)
 
-    monkeypatch.setattr("mapsolve.queries.relax.supervise", supervise)
+    monkeypatch.setattr("mapsolve.queries.relax.supervise", first_runs_out)
     report = tightness(TRIANGLE, relaxations=["junction-tree", "singleton", "local"], time_limit=6000)
     assert shares == pytest.approx([1 / 3, 1 / 2, 1, 1], abs=0.05)
     assert [(each.tight, each.stopped_by) for each in report.relaxations] == [(True, None), *[(False, None)] * 2]
