@@ -215,8 +215,8 @@ def model_gaps(rows: Rows) -> Figure:
             axes.plot(across, np.add(down, offset), markerfacecolor=None if is_exact else "white", **look)
         handles.append(Line2D([], [], **look))
     if not all(gap.is_exact for gap in gaps):
-        hollow: dict[str, Any] = {"marker": "o", "color": "black", "markerfacecolor": "white"}
-        handles.append(Line2D([], [], **look | hollow | {"label": "open: at most this"}))
+        look |= {"marker": "o", "color": "black", "markerfacecolor": "white", "label": "open: at most this"}
+        handles.append(Line2D([], [], **look))
     named = places if len(places) <= _MOST_NAMED else {}
     for place in list(named.values())[::2]:
         axes.axhspan(place - 0.5, place + 0.5, color=_GREY, alpha=0.2, linewidth=0)

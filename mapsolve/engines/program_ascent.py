@@ -12,7 +12,7 @@ from mapsolve.engines.cuts import CutRounds
 from mapsolve.kernels.base import Stop
 from mapsolve.model.flat import FlatModel
 from mapsolve.relaxation.cut_program import CutProgram
-from mapsolve.relaxation.program import FIRST_CAP, Program
+from mapsolve.relaxation.program import Program
 from mapsolve.relaxation.spins import spin_form
 from mapsolve.relaxation.splits import SplitGraph
 from mapsolve.runtime.problem import Limits, Problem
@@ -41,12 +41,13 @@ class _Unpruned(Problem):
 
 def _as_model(program: Program) -> FlatModel:
     """A table per factor with the program's losses, capped so that none drowns the others."""
-    model, losses = program.model, np.minimum(program.loss, FIRST_CAP * program.unit)
+    cap = program.modest_cap
+    model, losses = program.model, np.minimum(program.loss, cap)
     table_start = starts_of(np.diff(model.table_start)[model.table_of])
     if table_start[-1] == len(losses):
         values = np.negative(losses, out=losses)
     else:
-        values = np.full(table_start[-1], -_FORBIDDEN * max(program.unit, losses.max()))
+        values = np.full(table_start[-1], -min(cap, _FORBIDDEN * max(program.unit, losses.max())))
         values[np.repeat(table_start[:-1], program.lengths) + program.column_entry] = -losses
     return FlatModel(
         model.sizes, model.scope_start, model.scope_vars, np.arange(model.factor_count), table_start, values

@@ -24,11 +24,12 @@ ACCURACY = 1e-5  # Relative to how far the bound lies above the mean of all assi
 _FIRST_ROUNDS, _GROWTH = 16, 1.5  # Between two checks, each of which costs as much as many rounds.
 _MOST_ROUNDS = 30_000  # Single precision has long set the limit by then.
 _SWEEPS = 6  # In a round without triangles.
-_LEAST_VIOLATION = 2e-6  # What single precision can still see.
+# The last digits need triangles that a search does not: all that single precision can still see.
+_FIRST_PACE = SETTLING._replace(idle=2e-8, least_violation=2e-6)
 _HYPERPLANES = 10
 # The search's pace can leave the vectors circling. So each check that leaves over `_STALLED` of the distance between
 # the two values moves it some of the way to a pace that is slow but steady.
-_STALLED, _CALMING, _CALM = 0.8, 0.25, Pace(0.2, 0.1, 1.3, 0.5)
+_STALLED, _CALMING, _CALM = 0.8, 0.25, _FIRST_PACE._replace(multiplier_step=0.1, overshoot=1.3, damping=0.5)
 _JITTER = 0.1  # Vectors that all lie on one line would stay there.
 _HANDICAPS = 1e-2, 1e-3  # See `_handicapped`.
 _EXACT = 1e-9  # What a proof that an assignment is optimal may leave open, in the largest couplings.
@@ -40,25 +41,6 @@ def check_spins(model: FlatModel, memory: MemoryLimit) -> None:
     if (count := model.variable_count) >= _MOST_SPINS:
         raise LimitError(f"a semidefinite relaxation takes fewer than {_MOST_SPINS:,} variables, not {count:,}")
     memory.require(_BYTES_PER_ENTRY * count**2, "the semidefinite relaxation", "choose a linear one")
-
-
-class _Converging(SemidefiniteProgram):
-    """Keeps the triangles with small multipliers, which a search does not need, but the last digits do."""
-
-    def advance(self, rounds: int, pace: Pace | None, rng: SeededRandom) -> None:
-        """Without a `pace`, there are no triangles."""
-        for _ in range(rounds):
-            poll(self._stop)
-            if pace:
-                self.separate(_LEAST_VIOLATION, rng)
-                self.obey(pace)
-            else:
-                self.mix(_SWEEPS)
-
-    def obey(self, pace: Pace) -> None:
-        super().obey(pace)
-        assert self._forced is not None
-        self._triangles, self._multipliers = self._forced.busy(_LEAST_VIOLATION / 100)
 
 
 class SemidefiniteOptimum:
@@ -75,10 +57,10 @@ class SemidefiniteOptimum:
         # Above this rank almost no model has a false optimum (Boumal, Voroninski and Bandeira 2016).
         rank = PLAIN_RANK * math.ceil(math.sqrt(2 * count) / PLAIN_RANK) + (FULL_RANK if triangles else 0)
         self._cholesky = Cholesky(count, stop)
-        self._program = _Converging(self._matrix, Point.random(count, rank, self._rng), self._cholesky, stop)
+        self._program = SemidefiniteProgram(self._matrix, Point.random(count, rank, self._rng), self._cholesky, stop)
         self._high, self._low, self._value = reach, -math.inf, -math.inf
         self._spins, self.vectors = np.ones(count), np.ones((count, 1))
-        self._rounds, self._pace = 0, SETTLING
+        self._rounds, self._pace = 0, _FIRST_PACE
 
     @property
     def bound(self) -> float:
@@ -96,7 +78,7 @@ class SemidefiniteOptimum:
         """Whether the `ACCURACY` was reached."""
         while not (close := self._high - self._low <= ACCURACY * self._high) and self._rounds < _MOST_ROUNDS:
             rounds = max(_FIRST_ROUNDS, int((_GROWTH - 1) * self._rounds))
-            self._program.advance(rounds, self._pace if self._triangles and self._rounds else None, self._rng)
+            self._advance(self._program, rounds, self._triangles and self._rounds > 0)
             self._rounds, width = self._rounds + rounds, self._high - self._low
             self._check(self._program)
             if self._high - self._low > _STALLED * width:
@@ -105,7 +87,16 @@ class SemidefiniteOptimum:
             self._prove_tight()
         return close
 
-    def _check(self, program: _Converging) -> None:
+    def _advance(self, program: SemidefiniteProgram, rounds: int, triangles: bool) -> None:
+        for _ in range(rounds):
+            poll(self._stop)
+            if triangles:
+                program.separate(self._pace.least_violation, self._rng)
+                program.obey(self._pace)
+            else:
+                program.mix(_SWEEPS)
+
+    def _check(self, program: SemidefiniteProgram) -> None:
         """Raise `attained` with assignments and with the vectors, and lower `bound`."""
         for normal in Point.random(_HYPERPLANES, program.vectors.shape[1], self._rng).vectors:
             spins = program.round(normal)[1]
@@ -114,7 +105,7 @@ class SemidefiniteOptimum:
         if self._value >= self._low:
             self._low, self.vectors = self._value, self._spins[:, None]
         distance = min(self._high - self._low, abs(self._high - program.estimate))
-        self._high = program.bound(max(ACCURACY * self._high / 10, distance / 100), self._high)
+        self._high = min(self._high, program.bound(max(ACCURACY * self._high / 10, distance / 100), self._high))
         vectors = program.vectors.astype(float)
         vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
         gram = vectors @ vectors.T
@@ -131,17 +122,17 @@ class SemidefiniteOptimum:
             self._low, self.vectors = self._value, self._spins[:, None]
         poll(self._stop)
 
-    def _handicapped(self, share: float) -> _Converging:
+    def _handicapped(self, share: float) -> SemidefiniteProgram:
         """Multipliers grow only until they just prove an assignment optimal. Those that do so with every coupling
         turned against it by this share have room to spare."""
         matrix = self._matrix - share * np.abs(self._matrix) * np.outer(self._spins, self._spins)
         point = self._program.point
         noise = Point.random(len(matrix), point.vectors.shape[1], self._rng).vectors * np.float32(_JITTER)
-        program = _Converging(matrix, point._replace(vectors=point.vectors + noise), self._cholesky, self._stop)
-        program.advance(max(10 * _FIRST_ROUNDS, self._rounds), self._pace, self._rng)
+        program = SemidefiniteProgram(matrix, point._replace(vectors=point.vectors + noise), self._cholesky, self._stop)
+        self._advance(program, max(10 * _FIRST_ROUNDS, self._rounds), True)
         return program
 
-    def _proves_optimal(self, program: _Converging) -> bool:
+    def _proves_optimal(self, program: SemidefiniteProgram) -> bool:
         """With the program's multipliers on the triangles that the best assignment meets exactly."""
         spins, (_, corners, forces), matrix = self._spins, program.justification, self._matrix.copy()
         ends, signs = corners >> 1, 1 - 2 * (corners & 1)

@@ -53,7 +53,7 @@ class WarmSimplex:
         basis.alien = False
         self._highs.setBasis(basis)
 
-    def optimise(self, loss: Floats) -> Floats | None:
+    def optimise(self, loss: Floats | None = None) -> Floats | None:
         """The optimal vertex, or None if there is no point. A stop leaves the `duals` reached, if HiGHS has any."""
         found: list[Floats | None] = []
 
@@ -103,13 +103,13 @@ class Simplex(WarmSimplex):
         """The optimal vertex, or None if there is no point. With `cycles`, cut until no inequality is violated."""
         program = self.program
         try:
-            values = self.optimise(program.loss)
+            values = self.optimise()
             if cycles and values is not None and len(program.fractional(values)):
                 graph = SplitGraph(program, self.stop)
                 while values is not None and (cuts := graph.violated(values)):
                     self.cuts.append(cuts)
                     self.add_rows(cuts.rows, cuts.limits, equal=False)
-                    values = self.optimise(program.loss)
+                    values = self.optimise()
             poll(self.stop)
         except (StoppedError, MemoryError):
             self._solution(np.empty(0))

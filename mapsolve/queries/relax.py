@@ -53,6 +53,13 @@ class Relaxation:
     cuts: tuple[Cuts, ...] = field(default=(), repr=False)
 
     @property
+    def attained(self) -> float:
+        """What the best point found scores. The relaxation's optimum lies between that and `bound`."""
+        if not (self.program and self.solution):
+            return -math.inf
+        return min(self.bound, self.program.flat.value_at(self.solution.values))
+
+    @property
     def values(self) -> Floats | None:
         """The weight of each of `program.columns`."""
         return self.solution.values.clip(0, 1) + 0.0 if self.solution else None
@@ -99,13 +106,16 @@ class Relaxation:
 
 @dataclass(frozen=True, eq=False)
 class SemidefiniteRelaxation(Relaxation):
-    """It has no `program`. A feasible point scores `attained`, so the relaxation's optimum lies between that and
-    `bound`, even after a stop. Its `vectors` are one per unobserved variable, then one for state 0."""
+    """It has no `program`. The `vectors` of its point are one per unobserved variable, then one for state 0."""
 
-    attained: float = -math.inf
+    score: float = field(default=-math.inf, repr=False)
     vectors: Floats | None = field(default=None, repr=False)
     rounded: Ints | None = field(default=None, repr=False)
     naming: Naming | None = field(default=None, repr=False)
+
+    @property
+    def attained(self) -> float:
+        return self.score
 
     @property
     def _leanings(self) -> Floats | None:
@@ -177,7 +187,7 @@ class Relaxer:
         if name in SEMIDEFINITE:  # It may lie above the tables' maxima.
             solver = self._semidefinite.get(name)
             bound, attained = (solver.bound, solver.attained) if solver else (math.inf, -math.inf)
-            return SemidefiniteRelaxation(name, bound, 0.0, stopped_by, attained=attained)
+            return SemidefiniteRelaxation(name, bound, 0.0, stopped_by, score=attained)
         weaker = ["singleton"] if name == "singleton" else ["singleton", "local"]
         bounds = [self._finished[each].bound for each in weaker if each in self._finished]
         if held := self._linear.get("local" if name == "cycle" else name):
@@ -192,7 +202,7 @@ class Relaxer:
         solver, naming = self._semidefinite.pop(name), Naming(self.model, self.conditioning)
         if self._is_beyond_limit(solver.bound):
             return SemidefiniteRelaxation(name, -math.inf, 0.0)
-        point: dict[str, Any] = {"attained": solver.attained, "vectors": solver.vectors, "rounded": solver.states}
+        point: dict[str, Any] = {"score": solver.attained, "vectors": solver.vectors, "rounded": solver.states}
         return SemidefiniteRelaxation(name, solver.bound, 0.0, stopped_by, naming=naming, **point)
 
     def _solve_linear(self, name: str, level: Level, most_columns: float) -> Relaxation:

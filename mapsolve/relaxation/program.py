@@ -23,7 +23,8 @@ from mapsolve.support.arrays import Floats, Ints, gather_runs, starts_of
 
 # Solvers work to absolute tolerances near 1e-7, so costs are scaled up, and those that would then be huge are capped.
 _GAIN = 100.0
-FIRST_CAP = 1e6
+_FIRST_CAP = 1e6
+_MODEST, _SMALL, _SAMPLE = 1e3, 0.1, 10_007  # A modest cap is so many times this quantile of so many losses.
 INTEGRALITY = 1e-6
 
 
@@ -257,6 +258,11 @@ class Program:
             return None
         return whole
 
+    def value_at(self, values: Floats) -> float:
+        """What a solver's point scores, without the noise on the columns that it does not use."""
+        used = np.flatnonzero(values > 1e-9)
+        return self.ceiling - math.fsum((self.loss[used] * values[used]).tolist())
+
     def fractional(self, values: Floats) -> Ints:
         """The variables whose weight is spread over several states."""
         heaviest = np.maximum.reduceat(self.indicators @ values, self.model.state_start[:-1])
@@ -267,17 +273,22 @@ class Program:
         """What tolerances are relative to: 1, unless all losses are smaller."""
         return max(min(1.0, float(self.loss.max(initial=0))), 1e-290)
 
+    @cached_property
+    def modest_cap(self) -> float:
+        """For methods whose multipliers grow as large as the losses, since a bound must allow for their rounding."""
+        sample = self.loss[:: 1 + len(self.loss) // _SAMPLE]
+        return _MODEST * max(self.unit, float(np.quantile(sample[sample > 0], _SMALL) if sample.any() else 0))
+
     def minimise(
         self, attempt: Callable[[Costs], Floats | None], largest_cost: float = 1e6, loss: Floats | None = None
     ) -> None:
         """Call a solver, and again with a higher cap for as long as its answer uses a capped column.
 
         A cap only relaxes the program, so every attempt's bound holds. HiGHS can fail on costs far above the default
-        `largest_cost`. `loss` is that of the solver's columns, if they are not the program's.
+        `largest_cost`. A solver that has only a part of the program gives its columns' `loss`.
         """
-        loss = self.loss if loss is None else loss
+        loss, cap = (self.loss, _FIRST_CAP * self.unit) if loss is None else (loss, self.modest_cap)
         worst, unit = float(loss.max(initial=0)), self.unit
-        cap = FIRST_CAP * unit
         while True:
             scale = min(_GAIN / unit, largest_cost / max(min(cap, worst), unit))
             values = attempt(Costs(np.minimum(loss, cap) * scale, scale))

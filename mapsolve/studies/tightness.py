@@ -15,7 +15,7 @@ from mapsolve.model.result import Result, finite_or_none
 from mapsolve.model.variables import Assignment
 from mapsolve.queries.options import ModelSource, as_model, make_limits
 from mapsolve.queries.program import Level
-from mapsolve.queries.relax import Relaxation, Relaxer, SemidefiniteRelaxation, name_of
+from mapsolve.queries.relax import Relaxation, Relaxer, name_of
 from mapsolve.queries.solve import solve
 from mapsolve.relaxation.hierarchy import SEMIDEFINITE, cluster_size
 from mapsolve.runtime.tracker import Tracker
@@ -209,14 +209,10 @@ def _compare(relaxation: Relaxation, result: Result, referee: Tracker) -> Compar
     bound, value, program = relaxation.bound, result.log_value, relaxation.program
     slack = referee.tolerance_at(value) if value > -math.inf else 0.0
     tight: bool | None = None
-    if isinstance(relaxation, SemidefiniteRelaxation):
-        attained = relaxation.attained
-    else:
-        attained = -math.inf if relaxation.stopped_by else bound
     if bound <= max(value + slack, referee.graph.floor):
         is_all_rounding = slack > referee.precision.tolerance(magnitude_at(referee.conditioning.model, value))
         tight = None if is_all_rounding else True
-    elif attained > (value if result.stopped_by is None else result.upper_bound) + slack:
+    elif relaxation.attained > (value if result.stopped_by is None else result.upper_bound) + slack:
         tight = False
     free = len(referee.conditioning.free_variables)
     share = None if relaxation.fractional is None else len(relaxation.fractional) / max(1, free)

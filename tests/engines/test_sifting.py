@@ -94,3 +94,10 @@ def test_work_goes_on_after_stops(states, monkeypatch):
     assert bounds == sorted(bounds, reverse=True)
     assert [bounds[-1], relaxer.solve("local").bound] == pytest.approx(expected)
     assert bounds[0] > bounds[-1] + 0.1
+
+
+def test_huge_penalties_cost_no_digits():
+    rng, model = np.random.default_rng(0), generate.tree(300, states=4)
+    tables = np.where(rng.random((299, 4, 4)) < 0.4, -1e12, 0) * (1 - np.eye(4))
+    model.add_factors(model.flat.scope_vars[300:].reshape(-1, 2), tables, log=True)
+    assert relax(model).bound == pytest.approx(mapsolve.solve(model).log_value, abs=1e-8)
