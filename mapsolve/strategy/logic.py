@@ -27,13 +27,14 @@ _PRESOLVES_PER_START = 5  # Presolve, a dual and local search together take abou
 # All in work.
 _FIRST_TRY = 3e7  # About what loading and starting the other engines takes.
 _EXTENSION = 2e8  # Of that try, for as long as the cores stay promising.
+_FAVOURED_WORK = 3e8  # Cores that have not finished by then are little likelier to than other engines.
 _SATISFYING_DELAY, _CORES_DELAY = 3e7, 6e7  # Within these the other engines finish most models.
 _SECOND_CORES_DELAY = 3e8  # Presolve helps cores on some models and hinders them on others, so both get a search.
 _REPAIRS_DELAY = 1.5e8  # Local search goes first, as its moves take a millionth of the time.
 
 # Of the provers' work, where a search has 2: for cores on a logical model, on another with zeros, on one without,
 # where they seldom finish first, and in a second search.
-_LOGICAL_SHARE, _CORES_SHARE, _SOFT_SHARE, _SECOND_SHARE = 10, 1.5, 0.9, 0.4
+_LOGICAL_SHARE, _CORES_SHARE, _SOFT_SHARE, _SECOND_SHARE = 7, 1.5, 0.9, 0.5
 _WEIGHTING_SHARE, _REPAIR_SHARE, _SATISFYING_SHARE = (6, 2), (2, 0.1), (4, 4)
 _PROMISING, _STALLED = 1.5, 20  # Doublings of the work so far that a proof would take, at the rate of the last.
 _FADING, _FADING_PER_LAG = 0.07, 3  # Of the share, per further doubling. A lag of 1 is a gap twice the best one.
@@ -99,7 +100,8 @@ class PacedCores:
             if 0 < problem.margin < math.inf and problem.best_states() is not None:
                 lag = max(0, search.bound - problem.bound) / problem.margin
                 fading = (_FADING + _FADING_PER_LAG * min(1, lag)) * max(0, self.doublings - _PROMISING)
-                self.task.share = self.task.least_share = self._full_share / (1 + fading)
+                full = min(self._full_share, _CORES_SHARE + self._full_share / (1 + search.sat.work / _FAVOURED_WORK))
+                self.task.share = self.task.least_share = full / (1 + fading)
             yield work
 
     def _measure(self, work: float, bound: float, paid: float) -> None:
@@ -137,7 +139,7 @@ class Logic:
         is_alike = min(model.state_start[-1] / whole.state_start[-1], model.factor_count / whole.factor_count) > _ALIKE
         if self.is_logical:
             if not is_alike:
-                PacedCores(scheduler, part, _CORES_SHARE, _after(_SECOND_CORES_DELAY, part))
+                PacedCores(scheduler, part, _SECOND_SHARE, _after(_SECOND_CORES_DELAY, part))
             return
         self._cores.task.ended |= bool(is_alike)
         share = _CORES_SHARE if model.ranges.has_zeros else _SOFT_SHARE

@@ -15,7 +15,7 @@ _SLICE = 5e6  # Work. The solver cannot see the stop flag, but it loses little b
 # Work, fitted to times. An item is a literal that passes between Python and the solver, or a slot of a scope.
 _PER_PROPAGATION, _PER_CONFLICT, _PER_CALL, _PER_ITEM, _PER_CLAUSE = 40, 8000, 8000, 30, 300
 _PER_WRITTEN_CLAUSE = 2000  # For those that Python makes one by one.
-_DOUBLING_CONFLICTS = 30_000  # After so many, the learnt clauses make each take twice as long.
+_DOUBLING_CONFLICTS = 20_000  # After so many, the learnt clauses make each take twice as long.
 _CACHED_LITERALS, _MOST_MISSES = 1e6, 4  # A formula that outgrows the cache propagates up to this many times slower.
 # Symmetries are looked for once a call has had so many conflicts, for up to so many times the work done before.
 _HARD_CONFLICTS, _LITERALS_PER_CONFLICT, _SYMMETRY_PART = 2000, 30, 6
