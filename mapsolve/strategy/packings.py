@@ -99,7 +99,7 @@ def _search(scheduler: Scheduler, problem: Problem, packing: Packing) -> float:
     for _ in search.steps():
         if search.work > (_MOST_TRIAL if search.projected_work < _SHORT_SEARCH else _LEAST_TRIAL):
             break
-    # It finds assignments as well, so it competes for the heuristics' time too.
+    # It finds assignments as well, so it takes the heuristics' time too, if it is about to end.
     for heuristic in [False] * scheduler.threads + [True]:
         _add_paced(scheduler, search, heuristic)
     return work + search.work
@@ -110,7 +110,7 @@ def _add_paced(scheduler: Scheduler, search: PackingSearch, heuristic: bool) -> 
 
     def share() -> float:
         excess = max(1.0, search.projected_work / _SHORT_SEARCH)
-        return max(_LEAST_SHARE, _FULL_SHARE / math.pow(excess, _SHARE_POWER))
+        return max(_LEAST_SHARE, _FULL_SHARE / math.pow(excess, 2 if heuristic else _SHARE_POWER))
 
     def steps() -> Steps:
         for work in search.steps():

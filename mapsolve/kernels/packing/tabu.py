@@ -13,9 +13,11 @@ from cython.cimports.mapsolve.kernels.base import Kernel, Stop
 
 TOTAL_GAIN = cython.declare(cython.const[cython.int], 1 << 29)  # Gains are scaled to this, so scores fit 32 bits.
 BARRED = cython.declare(cython.const[cython.int], -(1 << 30))
-LEAST_TENURE = cython.declare(cython.const[i64], 5)  # Moves for which a dropped item stays out, and up to twice more.
+LEAST_TENURE = cython.declare(cython.const[i64], 6)  # Moves for which a dropped item stays out, and up to twice more.
 # Moves per item without a better packing before a restart. Runs of 1 to 16 times as many are mixed.
-PATIENCE = cython.declare(cython.const[cython.double], 0.5)
+PATIENCE = cython.declare(cython.const[cython.double], 2)
+# The share of moves that take a random item. Without them, runs on unequal gains end in cycles, some 5% short.
+WANDERING = cython.declare(cython.const[cython.double], 0.01)
 
 
 @final
@@ -77,15 +79,18 @@ class Tabu(Kernel):
     @nogil
     @exceptval(check=False)
     def best_move(self) -> i64:
-        """The first free item of the highest score, from a random place on; -1 if none is free."""
+        """The first free item of the highest score, from a random place on, or now and then any; -1 if none is free."""
         scores, free_at, move, count = self.scores, self.free_at, self.move, self.count
+        start = self.below(count)
+        if self.uniform() < WANDERING and free_at[start] <= move:
+            return start
         best: cython.int = BARRED
         for item in range(count):
             score = scores[item]
             best = max(best, score if free_at[item] <= move else BARRED)
         if best == BARRED:
             return -1
-        item = self.below(count)
+        item = start
         while scores[item] != best or free_at[item] > move:
             item = item + 1 if item + 1 < count else 0
         return item
