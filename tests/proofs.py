@@ -10,6 +10,6 @@ def hobble(patch, *, bits=1, clusters=4, search=False, semidefinite=False):
     shrink = proof_tactics.Tactics._shrink
     patch.setattr(proof_tactics.Tactics, "_shrink", lambda tactics, _: shrink(tactics, bits))
     patch.setattr(proof_tactics, "_CLUSTER_PATIENCE", clusters)
-    patch.setattr(proof_tactics, "is_dense", lambda model: semidefinite)
-    patch.setattr(proof_tactics, "is_sparse", lambda model: not semidefinite)
+    patch.setattr(proof_tactics, "is_dense", lambda *_: semidefinite)
+    patch.setattr(proof_tactics, "is_sparse", lambda *_: not semidefinite)
     patch.setattr(proof_search, "_BITS", (2, 4) if search else ())

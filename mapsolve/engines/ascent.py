@@ -72,7 +72,7 @@ class DualAscent:
                 self.dual.state[:] = state
                 self.measure()
             yield self._work_done()
-            gap = self.margin if self.margin < math.inf else first - self.bound
+            gap = self.margin if self.margin < math.inf else max(0.0, first - self.bound)
             stalled = sweeps > 2 and before - self.bound <= least_gain * sweeps * gap
             if stalled and not momentum:
                 return

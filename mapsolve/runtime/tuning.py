@@ -56,6 +56,8 @@ class Tuning(NamedTuple):
     largest_core: float = 0.6  # The share of factors beyond which solving the core saves nothing.
 
     # Heuristics.
+    head_start: float = 1e6  # Work for which they wait, as ascent alone proves many models in a few sweeps,
+    head_start_passes: float = 10  # plus so much per entry.
     heuristic_share: Share = (1, 0.1)
     leader_favour: float = 5  # The factor on the least share of the one that found the best assignment.
     subproblem_share: Share = (1.5, 0.1)  # They go on improving long after single moves have stalled.
@@ -69,6 +71,11 @@ class Tuning(NamedTuple):
 
     # Covering and location.
     covering_root_share: Share = (100, 20)  # This is the dual's bound, reached far sooner.
+    long_row: float = 8  # Variables in the mean clause or linear row, from which that bound goes first,
+    covering_trial: float = 2e7  # for this much work
+    covering_presolves: float = 3  # and that of so many presolves.
+    promising_gap: float = 0.1  # Relative to what the bound has closed. Within it,
+    promising_discount: float = 0.15  # only this share of the work counts against the trial.
     covering_share: float = 12  # It fades with the cube of what the root's bound closed.
     least_closed: float = 0.1  # Of the way from the ceiling to the best value: a weaker bound is of no use.
 
@@ -86,6 +93,76 @@ class Tuning(NamedTuple):
     label_noise: float = 2e-3  # The share of the gap, in its smallest terms, that a first core may leave.
     slow_sweeps: float = 0.03  # The share of the gap that doubling their work must close, or cores take over.
     spent_sweeps: float = 1e-4  # Below this they are not worth going on with even if nothing else fits.
+
+    # The start of a solve.
+    tiny_entries: float = 2000  # Below this, presolve would cost more than it saves.
+    greedy_passes: int = 2  # Further ones gain little that local search will not.
+    pairwise_bits: float = 3  # Eliminating a binary variable with two neighbours leaves a model pairwise.
+
+    # Clause learning. A level is a distinct cost within a table, and each takes a literal and a core of its own.
+    most_graded: float = 0.1  # The share of joint factors that a logical model may have as tables of costs.
+    few_levels: float = 4  # Unary ones per variable, for cores to go first,
+    most_levels: float = 12  # and to run at all.
+    most_levels_in_all: float = 20_000  # Unless the model is logical. Cores were of no use on any with more.
+    entries_per_level: float = 3  # At least, in a model without zeros.
+    alike_share: float = 0.9  # Of states and factors, beyond which presolve has changed too little for a second search.
+    presolves_per_start: float = 5  # Presolve, a dual and local search together take about so many presolves to set up.
+    cores_trial: float = 3e7  # About the work of loading and starting the other engines,
+    cores_extension: float = 2e8  # and more for as long as the cores stay promising.
+    favoured_work: float = 3e8  # Cores that have not finished by then are little likelier to than other engines.
+    satisfying_delay: float = 3e7  # Within this work the other engines find most first assignments,
+    cores_delay: float = 6e7  # and within this they finish most models.
+    second_cores_delay: float = 3e8  # Presolve helps cores on some models and hinders them on others, so both get some.
+    repairs_delay: float = 1.5e8  # Local search goes first, as its moves take a millionth of the time.
+    logical_share: float = 7  # For cores on a logical model,
+    cores_share: float = 1.5  # on another with zeros,
+    soft_cores_share: float = 0.9  # on one without, where they seldom finish first,
+    second_cores_share: float = 0.5  # and in a second search.
+    weighting_share: Share = (6, 2)  # On clauses it is the strongest local search.
+    repair_share: Share = (2, 0.1)
+    satisfying_share: Share = (4, 4)  # It shows no progress until it ends.
+    promising_doublings: float = 1.5  # Of the work so far that a proof would take, at the rate of the last;
+    stalled_doublings: float = 20  # and what counts for a bound that does not move.
+    cores_fading: float = 0.07  # Of the share, per further doubling,
+    fading_per_lag: float = 3  # and on top of that where the cores' gap is twice the best one.
+
+    # Spins.
+    dense_degree: float = 6.5  # The average degree above which the semidefinite bound earns its time,
+    sparse_degree: float = 12  # and below which flows and cycle cuts do.
+    least_degree: float = 4.5  # From here a small model gets the semidefinite search as well,
+    cuts_head_start: float = 2e8  # once cuts have had this much work.
+    most_dense_spins: float = 1000  # One node then takes a tenth of a second.
+    most_plain_spins: float = 2500  # Up to here the bound without triangles is affordable.
+    plain_delay: float = 150  # That one waits for about its own work, which is so much per pair of spins.
+    provable_spins: float = 300  # Beyond, the search seldom ends, and keeps its share only while its bound falls.
+    semidefinite_share: float = 12  # Beside cuts,
+    sole_share: float = 40  # and without. The other engines have about 6 between them, and prove few of these models.
+
+    # Dense models with many states.
+    most_one_hot_states: float = 1500  # A proof of the bound then takes half a second, and cannot be interrupted.
+    one_hot_delay: float = 1e8  # Work for the other engines first,
+    one_hot_delay_per_entry: float = 1000  # which is about half that of the trial.
+    one_hot_rounds: int = 18  # The trial. Its bound is seldom the best before the tenth round.
+    one_hot_share: float = 6  # During the trial,
+    one_hot_spare_share: float = 0.2  # and after one that it lost.
+    # What the best assignment loses, over what a random one does. Where most tables can have their way, as in frequency
+    # assignment, the bound on one-hot vectors is no better than the ceiling.
+    least_frustration: float = 0.35
+
+    # Packings.
+    most_packed: float = 6e6  # States in clashes, at the most that the factors' sizes allow.
+    most_searched: float = 4000  # Items, for a matrix of all pairs.
+    least_rivals: float = 0.005  # The share of all pairs of items, below which colours bound nothing,
+    most_rivals: float = 0.3  # and above which a search ends before an LP does.
+    dense_packing: float = 0.04  # Binary models with this share of all pairs in a factor start at once.
+    sparse_packing_delay: float = 1e8  # Of the rest, most end within this work.
+    parts_per_thread: int = 4  # So that threads end together.
+    least_packing_trial: float = 1e7  # Work for the search on bit sets alone, which often spares loading the others;
+    most_packing_trial: float = 1e8  # if it is projected to be short.
+    short_search: float = 2e10  # Projected work up to which it gets its full share.
+    bit_set_share: Share = (20, 0.02)
+    bit_set_fading: float = 1 / 3  # Projections run high, so the share falls only with this power of them.
+    packing_tabu_share: Share = (4, 0.5)  # Its moves are many times as fast as those of the general heuristics.
 
     def allows(self, engine: str) -> bool:
         return engine not in self.switched_off

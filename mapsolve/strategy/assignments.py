@@ -15,6 +15,7 @@ _STEP_WORK = 2  # Per cell.
 
 
 def add_assignment_engines(scheduler: Scheduler, problem: Problem) -> Steps:
+    tuning = problem.tuning
     if (labels := assignment_labels(problem.model)) is None:
         return
     size = int(labels.max()) + 1
@@ -22,7 +23,7 @@ def add_assignment_engines(scheduler: Scheduler, problem: Problem) -> Steps:
         return
     walks = swap(problem, labels)
     yield next(walks)  # The bounds are stronger with a good assignment at hand.
-    scheduler.add(walks, problem, *problem.tuning.swap_share, engine="swaps", heuristic=True)
+    scheduler.add(walks, problem, *tuning.swap_share, engine="swaps", heuristic=True)
     form = Assignment(problem.model, labels, highest_cost(problem))
     if (error := ROUNDING * size**2 * form.cap) > problem.slack / 8:
         return
@@ -30,7 +31,7 @@ def add_assignment_engines(scheduler: Scheduler, problem: Problem) -> Steps:
     kernels = [AssignmentSearch(root, size, form.cap, error, problem.limits.stop) for _ in range(scheduler.threads)]
     yield from dives.tighten_root(kernels[0])
     for kernel in kernels:
-        scheduler.add(dives.search(kernel), problem, *problem.tuning.assignment_share, engine="assignment")
+        scheduler.add(dives.search(kernel), problem, *tuning.assignment_share, engine="assignment")
 
 
 def swap(problem: Problem, labels: Ints) -> Steps:

@@ -18,10 +18,6 @@ from mapsolve.strategy.shrinking import (
     with_structure,
 )
 
-_TINY = 2000  # Entries, below which presolve would cost more than it saves.
-_GREEDY_PASSES = 2  # Further ones gain little that local search will not.
-_PAIRWISE_BITS = 3  # Eliminating a binary variable with two neighbours leaves a model pairwise.
-
 
 def solve_automatically(problem: Problem) -> None:
     solve_directly(problem)
@@ -33,7 +29,7 @@ def solve_directly(problem: Problem) -> None:
     problem = with_small_weights_applied(problem)
     model = problem.model
     could_be_a_forest = len(model.scope_vars) - model.factor_count < model.variable_count
-    if (could_be_a_forest and model.is_plain) or model.entry_count < _TINY:
+    if (could_be_a_forest and model.is_plain) or model.entry_count < problem.tuning.tiny_entries:
         eliminate_if_cheap(problem)
     if not problem.finished and is_binary_pairwise(problem.model):
         from mapsolve.engines.flow import solve_by_flow
@@ -53,6 +49,7 @@ def solve_by_engines(problem: Problem) -> None:
 def _solve_by_general_engines(problem: Problem) -> None:
     from mapsolve.strategy.labelling import add_expansion
     from mapsolve.strategy.logic import Logic
+    from mapsolve.strategy.specialists import try_covering_first
 
     model, scheduler = problem.model, Scheduler(problem, problem.limits.threads)
     binary = is_binary_pairwise(model)
@@ -60,6 +57,9 @@ def _solve_by_general_engines(problem: Problem) -> None:
     with problem.limits.statistics.running("greedy"):
         offer_greedy(problem)
     whole, problem = problem, in_whole_steps(problem)
+    covered = try_covering_first(scheduler, problem)
+    if problem.finished:
+        return
     logic = Logic(scheduler, problem)
     # Among pairs of two-state variables a packing is likely, and its own search is the quicker.
     if packing_first := logic.is_logical and binary:
@@ -71,18 +71,19 @@ def _solve_by_general_engines(problem: Problem) -> None:
 
     with problem.limits.statistics.running("presolve"):
         if not packing_first:
-            _add_packing(scheduler, problem, _head_start(model))
-        if binary and is_sparse(model):
+            _add_packing(scheduler, problem, _head_start(whole))
+        if binary and is_sparse(model, problem.tuning):
             problem = fixed_by_roof_duality(problem)
-        for part in independent_parts(simplified(with_structure(problem), _PAIRWISE_BITS if binary else None)):
+        for part in independent_parts(
+            simplified(with_structure(problem), problem.tuning.pairwise_bits if binary else None)
+        ):
             eliminate_if_cheap(part)
             if not part.finished:
-                _add_general_engines(scheduler, part)
+                _add_general_engines(scheduler, part, covering=not covered)
                 logic.add_part(part)
-                if is_binary_pairwise(part.model):
-                    add_quadratic_engines(scheduler, part)
+                add_quadratic_engines(scheduler, part)
     if not binary and not problem.finished:
-        add_expansion(scheduler, whole, _head_start(model))
+        add_expansion(scheduler, whole, _head_start(whole))
     scheduler.run()
 
 
@@ -99,12 +100,11 @@ def offer_greedy(problem: Problem) -> None:
     """Something to show if time runs out."""
     from mapsolve.kernels.local.greedy import Greedy
 
-    problem.offer(Greedy(problem.model, problem.limits.stop).choose(_GREEDY_PASSES))
+    problem.offer(Greedy(problem.model, problem.limits.stop).choose(problem.tuning.greedy_passes))
 
 
-def _head_start(model: FlatModel) -> float:
-    """Work for which local search waits, as ascent alone proves many models in a few sweeps."""
-    return 1e6 + 10 * model.entry_count
+def _head_start(problem: Problem) -> float:
+    return problem.tuning.head_start + problem.tuning.head_start_passes * problem.model.entry_count
 
 
 def _add_packing(scheduler: Scheduler, problem: Problem, delay: float) -> None:
@@ -113,18 +113,13 @@ def _add_packing(scheduler: Scheduler, problem: Problem, delay: float) -> None:
     scheduler.add(pack_when_possible(scheduler, problem), problem, 1, 1, delay, engine="packing")
 
 
-def _add_general_engines(scheduler: Scheduler, problem: Problem) -> None:
+def _add_general_engines(scheduler: Scheduler, problem: Problem, *, covering: bool) -> None:
     from mapsolve.strategy.heuristics import start_heuristics
     from mapsolve.strategy.refinement import Refinement
+    from mapsolve.strategy.specialists import add_specialists
 
-    Refinement(scheduler, with_implied_factors(problem))
+    add_specialists(scheduler, tightened := with_implied_factors(problem), covering=covering)
+    Refinement(scheduler, tightened)
     scheduler.add(eliminate_when_due(problem), problem, 1, 1, engine="elimination")
-    scheduler.add(
-        start_heuristics(scheduler, problem),
-        problem,
-        1,
-        1,
-        _head_start(problem.model),
-        engine="annealing",
-        heuristic=True,
-    )
+    heuristics = start_heuristics(scheduler, problem)
+    scheduler.add(heuristics, problem, 1, 1, _head_start(problem), engine="heuristics", heuristic=True)

@@ -11,6 +11,7 @@ _BYTES_PER_SLOT, _WORK_PER_SLOT = 600, 200
 
 
 def add_covering_engine(scheduler: Scheduler, problem: Problem) -> Steps:
+    tuning = problem.tuning
     model, limits, most = problem.model, problem.limits, highest_cost(problem)
     if not limits.memory.allows(_BYTES_PER_SLOT * len(model.scope_vars)) or ROUNDING * most > problem.slack / 8:
         return
@@ -21,13 +22,13 @@ def add_covering_engine(scheduler: Scheduler, problem: Problem) -> Steps:
     dives = Dives(problem, form.constant, most, form.states)
     kernels = [CoveringSearch(form, 2 * most, limits.stop, limits.seed + turn) for turn in range(scheduler.threads)]
     yield from dives.tighten_root(kernels[0])
-    if not problem.finished and (closed := dives.root_cost / dives.limit) >= problem.tuning.least_closed:
+    if not problem.finished and (closed := dives.root_cost / dives.limit) >= tuning.least_closed:
         dives.aim_low()
         for kernel in kernels:
             scheduler.add(
                 dives.search(kernel),
                 problem,
-                problem.tuning.covering_share,
-                problem.tuning.covering_share * closed**3,
+                tuning.covering_share,
+                tuning.covering_share * closed**3,
                 engine="covering",
             )

@@ -11,34 +11,27 @@ from mapsolve.model.flat import LINEAR, NOGOOD, SPARSE, TABLE, FlatModel
 from mapsolve.presolve.roof import is_binary_pairwise
 from mapsolve.relaxation.packing import Packing, as_packing, may_have_safe_states, mildest_penalty, spin_packing
 from mapsolve.runtime.problem import Pause, Problem, Steps
+from mapsolve.runtime.tuning import Tuning
 from mapsolve.strategy.scheduler import Scheduler
 
 if TYPE_CHECKING:
     from mapsolve.engines.packing_search import PackingSearch
 
-_MOST_PACKED, _BYTES_PER_PACKED = 6e6, 100  # States in clashes, at the most that the factors' sizes allow.
-_MOST_SEARCHED, _BYTES_PER_PAIR = 4000, 4  # Items, for a matrix of all pairs.
-# Shares of all pairs of items. With fewer rivals colours bound nothing, and with more a search ends before an LP does.
-_LEAST_RIVALS, _MOST_RIVALS = 0.005, 0.3
-# Binary models with this share of all pairs in a factor start at once. Of the rest, most end within the delay.
-_DENSE, _SPARSE_DELAY = 0.04, 1e8
-_PARTS_PER_THREAD = 4  # So that threads end together.
-
-# The search runs alone for up to a tenth of a second, which often spares loading the other engines.
-_LEAST_TRIAL, _MOST_TRIAL = 1e7, 1e8
-# Projected work up to which the search gets its full share. Projections run high, so the share falls slowly beyond.
-_SHORT_SEARCH, _FULL_SHARE, _LEAST_SHARE, _SHARE_POWER = 2e10, 20.0, 0.02, 1 / 3
-_TABU_SHARE = 4  # Its moves are many times as fast as those of the general heuristics, which have 1 each.
+_BYTES_PER_PACKED, _BYTES_PER_PAIR = 100, 4  # Per state in a clash, and per pair of items.
 
 
 def pack_when_possible(scheduler: Scheduler, problem: Problem) -> Steps:
     """At once if each variable has a state that clashes with nothing. Otherwise once the best assignment shows that
     no factor of several variables can afford a penalty. Any model may be given."""
+    tuning = problem.tuning
     model = problem.model
-    if model.counts.largest_size > 2 or model.arities @ (model.arities - 1) < _DENSE * model.variable_count**2:
-        yield Pause(_SPARSE_DELAY)
+    if (
+        model.counts.largest_size > 2
+        or model.arities @ (model.arities - 1) < tuning.dense_packing * model.variable_count**2
+    ):
+        yield Pause(tuning.sparse_packing_delay)
     size = _packed_size(model)
-    if size > _MOST_PACKED or not problem.limits.memory.allows(_BYTES_PER_PACKED * size):
+    if size > tuning.most_packed or not problem.limits.memory.allows(_BYTES_PER_PACKED * size):
         return
     if early := _evident_packing(model, problem.cutoff):
         _add_cliques(scheduler, problem, early)
@@ -70,21 +63,22 @@ def _packed_size(model: FlatModel) -> float:
     return float(np.where(model.factor_kinds == TABLE, model.arities, 1) @ lengths)
 
 
-def _is_mostly_rivals(packing: Packing) -> bool:
+def _is_mostly_rivals(packing: Packing, tuning: Tuning) -> bool:
     """Whether enough pairs of items exclude each other, beside all pairs and beside the clashes that colours miss."""
     clashes = packing.clashes
     exclusive = (clashes.limits == 1) & (clashes.costs == np.inf)
     sizes = np.append(clashes.sizes[exclusive], packing.siblings.sizes)
     pairs = int(sizes @ (sizes - 1)) / 2
-    return pairs > max(_LEAST_RIVALS * len(packing.gains) ** 2 / 2, float(np.count_nonzero(~exclusive)))
+    return pairs > max(tuning.least_rivals * len(packing.gains) ** 2 / 2, float(np.count_nonzero(~exclusive)))
 
 
 def _search(scheduler: Scheduler, problem: Problem, packing: Packing) -> float:
     """The work of a trial of tabu search and search on bit sets, which then go on beside the other engines."""
+    tuning = problem.tuning
     count, limits = len(packing.gains), problem.limits
-    if count > _MOST_SEARCHED or not _is_mostly_rivals(packing) or not limits.tuning.allows("bit sets"):
+    if count > tuning.most_searched or not _is_mostly_rivals(packing, tuning) or not limits.tuning.allows("bit sets"):
         return 0
-    part_count = 1 if scheduler.threads == 1 else _PARTS_PER_THREAD * scheduler.threads
+    part_count = 1 if scheduler.threads == 1 else tuning.parts_per_thread * scheduler.threads
     if not limits.memory.allows((_BYTES_PER_PAIR + part_count / 2) * count**2):
         return 0
     from mapsolve.engines.packing_search import PackingSearch, push_items
@@ -95,9 +89,11 @@ def _search(scheduler: Scheduler, problem: Problem, packing: Packing) -> float:
     search, work = PackingSearch(problem, graph, part_count), 10.0 * count**2
     if not len(graph.clashes.limits) and limits.tuning.allows("packing tabu"):
         work += next(tabu := push_items(problem, graph, limits.seed), 0)
-        scheduler.add(tabu, problem, _TABU_SHARE, _TABU_SHARE / 8, engine="packing tabu", heuristic=True)
+        scheduler.add(tabu, problem, *tuning.packing_tabu_share, engine="packing tabu", heuristic=True)
     for _ in search.steps():
-        if search.work > (_MOST_TRIAL if search.projected_work < _SHORT_SEARCH else _LEAST_TRIAL):
+        if search.work > (
+            tuning.most_packing_trial if search.projected_work < tuning.short_search else tuning.least_packing_trial
+        ):
             break
     # It finds assignments as well, so it takes the heuristics' time too, if it is about to end.
     for heuristic in [False] * scheduler.threads + [True]:
@@ -108,9 +104,14 @@ def _search(scheduler: Scheduler, problem: Problem, packing: Packing) -> float:
 def _add_paced(scheduler: Scheduler, search: PackingSearch, heuristic: bool) -> None:
     """Its bound says little until the search ends, so the share follows the size of the tree."""
 
+    tuning = search.problem.tuning
+
     def share() -> float:
-        excess = max(1.0, search.projected_work / _SHORT_SEARCH)
-        return max(_LEAST_SHARE, _FULL_SHARE / math.pow(excess, 2 if heuristic else _SHARE_POWER))
+        excess = max(1.0, search.projected_work / tuning.short_search)
+        return max(
+            tuning.bit_set_share[1],
+            tuning.bit_set_share[0] / math.pow(excess, 2 if heuristic else tuning.bit_set_fading),
+        )
 
     def steps() -> Steps:
         for work in search.steps():
@@ -121,7 +122,7 @@ def _add_paced(scheduler: Scheduler, search: PackingSearch, heuristic: bool) -> 
 
 
 def _add_cliques(scheduler: Scheduler, problem: Problem, packing: Packing) -> None:
-    if packing.clashes.all_forbid and len(packing.clashes.items) < _MOST_RIVALS * len(packing.gains) ** 2:
+    if packing.clashes.all_forbid and len(packing.clashes.items) < problem.tuning.most_rivals * len(packing.gains) ** 2:
         scheduler.add(_cut_cliques(scheduler, problem, packing), problem, 2.5, 0.3, 3e6, engine="cliques")
 
 

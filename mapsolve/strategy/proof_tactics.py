@@ -106,8 +106,8 @@ class Tactics:
         model = draft.view().model
         if model.ranges.has_zeros or draft.margin == math.inf:
             return False
-        well_cut = is_sparse(model) and 0 < self._cut_cycles() < _WELL_CUT * draft.margin
-        if is_dense(model):
+        well_cut = is_sparse(model, draft.limits.tuning) and 0 < self._cut_cycles() < _WELL_CUT * draft.margin
+        if is_dense(model, draft.limits.tuning):
             self._search_semidefinite(searcher)
         return well_cut and model.variable_count <= _MOST_SPLIT_SPINS
 

@@ -11,7 +11,6 @@ import numpy as np
 from mapsolve.engines.ascent import DualAscent
 from mapsolve.engines.search import ruled_out, search
 from mapsolve.engines.tree import Tree
-from mapsolve.model.flat import ALL_DIFFERENT, LINEAR, NOGOOD
 from mapsolve.presolve.restriction import Unchanged
 from mapsolve.relaxation.clusters import ClusterSearch, with_clusters
 from mapsolve.runtime.problem import Pause, Problem, Reduced, Steps
@@ -48,8 +47,6 @@ class Refinement:
         self._searches: list[Task] = []
         self._cores: list[Task] = []
         self._searched: DualAscent | None = None
-        if not rounds:
-            _add_specialists(scheduler, problem)
         scheduler.add(
             self._refine(problem), problem, tuning.ascent_share, _ascent_least_share(problem), engine="ascent"
         )
@@ -157,31 +154,10 @@ class Refinement:
         return simplified(Reduced(shifted, Unchanged(with_clusters(model, clusters))))
 
 
-def _add_specialists(scheduler: Scheduler, problem: Problem) -> None:
-    """Relaxations that see more than the dual does, or get there sooner, where the model has their form."""
-    if problem.model.kind_codes == [ALL_DIFFERENT]:
-        from mapsolve.strategy.assignments import add_assignment_engines
-
-        scheduler.add(
-            add_assignment_engines(scheduler, problem),
-            problem,
-            *problem.tuning.assignment_share,
-            problem.tuning.assignment_delay,
-            engine="assignment",
-        )
-    elif {NOGOOD, LINEAR} >= set(problem.model.kind_codes) != set():
-        scheduler.add(_cover(scheduler, problem), problem, *problem.tuning.covering_root_share, engine="covering")
-
-
-def _cover(scheduler: Scheduler, problem: Problem) -> Steps:
-    from mapsolve.strategy.coverings import add_covering_engine
-
-    yield from add_covering_engine(scheduler, problem)
-
-
 def _search_share(problem: Problem) -> float:
     """A search keeps its share, unless the model is too large for it to end."""
-    return problem.tuning.search_share * min(1, max(0.1, problem.tuning.searchable / problem.model.variable_count))
+    tuning = problem.tuning
+    return tuning.search_share * min(1, max(0.1, tuning.searchable / problem.model.variable_count))
 
 
 def _ascent_least_share(problem: Problem) -> float:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
+import os
 import threading
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 from mapsolve.elimination.buckets import StoppedError
 from mapsolve.runtime.problem import Pause, Problem, Steps
@@ -73,7 +74,11 @@ class Outlook:
         doublings = 2 * margin / fall if fall > 0 and margin < math.inf else math.inf
         distance = (doublings - tuning.near_doublings) / (tuning.far_doublings - tuning.near_doublings)
         hopeless = min(1.0, max(0.0, distance)) * self.work / (self.work + tuning.patience)
-        fresh = 1.0 if margin == math.inf else min(1.0, (self._improved_at + tuning.trial_work) / (self.work + 1)) ** 2
+        fresh = (
+            1.0
+            if self._value == -math.inf
+            else min(1.0, (self._improved_at + tuning.trial_work) / (self.work + 1)) ** 2
+        )
         fresh *= min(1.0, max(tuning.nearly_proved, doublings / tuning.near_doublings))
         return tuning.least_part + max(tuning.fresh_part * fresh, tuning.hopeless_part * hopeless)
 
@@ -89,6 +94,7 @@ class Scheduler:
         self._changed = threading.Condition()
         self._now = {False: 0.0, True: 0.0}
         self._owed = 0.0  # To the heuristics.
+        self._held = ExitStack()
 
     def add(
         self,
@@ -109,6 +115,13 @@ class Scheduler:
             self._tasks.append(task)
             self._changed.notify()
         return task
+
+    def hold_back_blas(self) -> None:
+        """For an engine that multiplies matrices: NumPy's own threads would take the cores from ours."""
+        if self.threads > 1 and os.environ.get("OPENBLAS_NUM_THREADS") != "1":
+            from threadpoolctl import threadpool_limits
+
+            self._held.enter_context(threadpool_limits(1, "blas"))
 
     def _next(self, waiting: list[Task]) -> Task:
         if not (due := [task for task in waiting if task.starts_at <= self._outlook.work]):
@@ -156,7 +169,8 @@ class Scheduler:
 
     def run(self) -> None:
         """Work until no task is left, the stop flag is raised or it is time to pause, on all threads."""
-        self._run_until(self.limits.pause_at)
+        with self._held:
+            self._run_until(self.limits.pause_at)
         if self._tasks and not self.limits.stop.raised:
             self.limits.unfinished = self.run
 

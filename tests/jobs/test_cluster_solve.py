@@ -16,7 +16,7 @@ from mapsolve.runtime.tracker import Tracker
 from mapsolve.runtime.tuning import tuned
 from mapsolve.strategy import scheduler
 
-HEURISTICS = frozenset({"annealing", "elimination"})  # Without these, it is the parts that must find the optimum.
+HEURISTICS = frozenset({"heuristics", "elimination"})  # Without these, it is the parts that must find the optimum.
 
 
 class Reluctant:

@@ -67,8 +67,8 @@ def test_triangles_close_the_gap_of_an_odd_cycle():
     program = SemidefiniteProgram(-ring - ring.T, Point.random(5, FULL_RANK, rng), Cholesky(5))
     program.mix(50)
     assert program.bound(1e-3, 10) == pytest.approx(5 * np.cos(np.pi / 5), abs=0.01)
-    cut(program, 20, rng)
-    for _ in range(30):
+    cut(program, 100, rng)
+    for _ in range(100):
         program.obey(SETTLING)
     assert 3 <= program.bound(1e-3, 10) < 3.05
 

@@ -100,11 +100,7 @@ class Factors(Kind):
     @nogil
     @exceptval(check=False)
     def restricted_room(self, factor: i64, live: Live) -> i64:
-        room: i64 = HEADER
-        for slot in range(self.arity(factor)):
-            count = live.count[self.scope(factor)[slot]]
-            room += count if count > 1 else 0
-        return room
+        return HEADER + self.free_state_count(factor, live)
 
     @cfunc
     @nogil

@@ -29,6 +29,7 @@ cdef class Kind(ScopeKernel):
     cdef long long* scope(self, long long factor) noexcept nogil
     cdef long long arity(self, long long factor) noexcept nogil
     cdef long long state_count(self, long long factor) noexcept nogil
+    cdef long long free_state_count(self, long long factor, Live live) noexcept nogil
     cdef long long copy_live(self, long long variable, Live live, double* source, long long width, double* out) noexcept nogil
     cdef double normalise(self, long long factor, Split* split) noexcept nogil
 

@@ -56,6 +56,16 @@ class Kind(ScopeKernel):
     @cfunc
     @nogil
     @exceptval(check=False)
+    def free_state_count(self, factor: i64, live: Live) -> i64:
+        """The live states of the variables that have several."""
+        count: i64 = 0
+        for slot in range(self.scope_start[factor], self.scope_start[factor + 1]):
+            count += live.count[self.scope_vars[slot]] if live.count[self.scope_vars[slot]] > 1 else 0
+        return count
+
+    @cfunc
+    @nogil
+    @exceptval(check=False)
     def copy_live(self, variable: i64, live: Live, source: p_double, width: i64, out: p_double) -> i64:
         """Copy the `width` numbers of each live state, and return how many that makes."""
         for index in range(live.count[variable]):
