@@ -16,7 +16,7 @@ _ITERATIONS = 100  # Per burst, or as many as take the work that separating did.
 _FIRST_REACH, _MOST_REACH = 50, 5000
 _ENOUGH, _ENOUGH_AT_ROOT = 0.1, 0.03  # The share of a node's gap that a round must close.
 _CONVERGED = 0.001  # The share within which a round leaves the bound of a program that is solved.
-_PATIENCE_AT_ROOT = 24
+_PATIENCE_AT_ROOT, _PATIENCE_IN_STRIPS = 24, 3  # Stalled rounds.
 
 
 class CutRounds:
@@ -61,6 +61,9 @@ def cut_root(problem: Problem, rounds: CutRounds) -> Steps:
         problem.tighten(bound := min(bound, reached))
         converged = abs(before - reached) <= _CONVERGED * problem.margin
         stalls = stalls + (_PATIENCE_AT_ROOT // 4 if converged else 1) if stalled else 0
+        if stalls >= _PATIENCE_IN_STRIPS and program.threads > 1:
+            program.join_strips()
+            stalls = 0
         yield program.work
 
 

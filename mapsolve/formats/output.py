@@ -97,4 +97,9 @@ def create_text(path: PathLike) -> Iterator[IO[str]]:
         try:
             yield text
         finally:
-            text.detach()
+            try:
+                text.detach()
+            except OSError:  # Left open, it would fail again when it is collected, and print that.
+                with suppress(OSError):
+                    text.close()
+                raise

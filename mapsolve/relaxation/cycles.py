@@ -42,6 +42,12 @@ class Cycles(NamedTuple):
         slacks += self.limits
         return slacks
 
+    def pushed(self, multipliers: Floats, edge_count: int) -> Floats:
+        """What these multiples of the inequalities add up to on each edge."""
+        return np.bincount(self.edges, np.repeat(multipliers, np.diff(self.start)) * self.signs, edge_count).astype(
+            float
+        )
+
     def select(self, chosen: Ints) -> Cycles:
         start, slots = gather_runs(self.start, chosen)
         return Cycles(start, self.terms[slots])

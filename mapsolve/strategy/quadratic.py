@@ -145,8 +145,9 @@ def _cut_then_branch(scheduler: Scheduler, problem: Problem, least_share: float)
     from mapsolve.relaxation.cut_program import CutProgram
     from mapsolve.relaxation.spins import spin_form
 
-    root = CutRounds(CutProgram(spin_form(problem.model), problem.limits.stop))
-    yield from cut_root(problem, root)
+    threads = max(1, min(scheduler.threads, int(problem.model.variable_count // problem.tuning.spins_per_thread)))
+    root = CutRounds(CutProgram(spin_form(problem.model), problem.limits.stop, threads))
+    yield from scheduler.on_threads(cut_root(problem, root), lambda: root.program.threads)
     tree = Tree(problem, problem.bound)
     for _ in range(scheduler.threads):
         scheduler.add(branch_and_cut(tree, root), problem, 20, least_share, engine="cuts")

@@ -6,6 +6,7 @@ import math
 import os
 import threading
 import time
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 
 from mapsolve.elimination.buckets import StoppedError
@@ -95,6 +96,7 @@ class Scheduler:
         self._now = {False: 0.0, True: 0.0}
         self._owed = 0.0  # To the heuristics.
         self._held = ExitStack()
+        self._lent = 0  # Threads whose cores an engine uses by itself.
 
     def add(
         self,
@@ -123,6 +125,20 @@ class Scheduler:
 
             self._held.enter_context(threadpool_limits(1, "blas"))
 
+    def on_threads(self, steps: Steps, threads: Callable[[], int]) -> Steps:
+        """The steps of an engine that starts threads of its own. As many of ours take no new slice meanwhile."""
+        while True:
+            with self._changed:
+                self._lent += (lent := threads() - 1)
+            try:
+                work = next(steps, None)
+            finally:
+                with self._changed:
+                    self._lent -= lent
+            if work is None:
+                return
+            yield work
+
     def _next(self, waiting: list[Task]) -> Task:
         if not (due := [task for task in waiting if task.starts_at <= self._outlook.work]):
             due = [min(waiting, key=lambda task: task.starts_at)]
@@ -144,7 +160,8 @@ class Scheduler:
                 self._tasks = [task for task in self._tasks if task.running or not task.ended]
                 if not self._tasks:
                     break
-                if not (waiting := [task for task in self._tasks if not task.running]):
+                waiting = [task for task in self._tasks if not task.running]
+                if not waiting or len(self._tasks) - len(waiting) + self._lent >= self.threads:
                     self._changed.wait()
                     continue
                 task = self._next(waiting)

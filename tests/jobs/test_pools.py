@@ -11,7 +11,7 @@ class SharedFate(Pool):
     def width(self):
         return 3
 
-    def _submit(self, arguments):
+    def _submit(self, arguments, worker):
         future = Future()
         future.set_result(arguments)
         future.doomed = any("crash" in other.result() for other in [future, *self._running])
