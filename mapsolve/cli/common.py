@@ -17,7 +17,6 @@ from mapsolve.formats import READABLE, read
 from mapsolve.formats.evidence import read_evidence
 from mapsolve.formats.files import beside
 from mapsolve.formats.output import check_output
-from mapsolve.formats.spelling import Speller
 from mapsolve.model.graph import FactorGraph
 from mapsolve.support.checks import check_amount
 from mapsolve.support.display import printable
@@ -176,7 +175,10 @@ def takes_model(command: Command) -> Command:
             model.floor = -math.inf
         evidence_path = evidence or (None if no_evidence else beside(path, ".evid"))
         observed = read_evidence(evidence_path, model) if evidence_path else {}
-        stated = Speller(model.variables).observations(given)
-        return command(Job(path, model, observed | stated, evidence_path, as_json), **options)
+        if given:
+            from mapsolve.formats.spelling import Speller
+
+            observed |= Speller(model.variables).observations(given)
+        return command(Job(path, model, observed, evidence_path, as_json), **options)
 
     return load

@@ -156,13 +156,17 @@ class Tuning(NamedTuple):
     least_rivals: float = 0.005  # The share of all pairs of items, below which colours bound nothing,
     most_rivals: float = 0.3  # and above which a search ends before an LP does.
     dense_packing: float = 0.04  # Binary models with this share of all pairs in a factor start at once.
-    sparse_packing_delay: float = 1e8  # Of the rest, most end within this work.
+    sparse_packing_delay: float = 4e7  # Of the rest, most end within this work.
     parts_per_thread: int = 4  # So that threads end together.
     least_packing_trial: float = 1e7  # Work for the search on bit sets alone, which often spares loading the others;
     most_packing_trial: float = 1e8  # if it is projected to be short.
     short_search: float = 2e10  # Projected work up to which it gets its full share.
     bit_set_share: Share = (20, 0.02)
     bit_set_fading: float = 1 / 3  # Projections run high, so the share falls only with this power of them.
+    clique_delay: float = 3e6  # Work within which the easiest packings end without the LP solver.
+    clique_root_share: Share = (20, 3)  # Beside the bit sets, which have 20.
+    clique_share: float = 3  # Of their tree, for each gap's worth that they closed at the root,
+    most_clique_share: float = 40  # up to this.
     packing_tabu_share: Share = (4, 0.5)  # Its moves are many times as fast as those of the general heuristics.
 
     def allows(self, engine: str) -> bool:

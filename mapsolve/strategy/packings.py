@@ -110,7 +110,7 @@ def _add_paced(scheduler: Scheduler, search: PackingSearch, heuristic: bool) -> 
         excess = max(1.0, search.projected_work / tuning.short_search)
         return max(
             tuning.bit_set_share[1],
-            tuning.bit_set_share[0] / math.pow(excess, 2 if heuristic else tuning.bit_set_fading),
+            tuning.bit_set_share[0] * math.pow(excess, -2 if heuristic else -tuning.bit_set_fading),
         )
 
     def steps() -> Steps:
@@ -122,8 +122,10 @@ def _add_paced(scheduler: Scheduler, search: PackingSearch, heuristic: bool) -> 
 
 
 def _add_cliques(scheduler: Scheduler, problem: Problem, packing: Packing) -> None:
-    if packing.clashes.all_forbid and len(packing.clashes.items) < problem.tuning.most_rivals * len(packing.gains) ** 2:
-        scheduler.add(_cut_cliques(scheduler, problem, packing), problem, 2.5, 0.3, 3e6, engine="cliques")
+    tuning = problem.tuning
+    if packing.clashes.all_forbid and len(packing.clashes.items) < tuning.most_rivals * len(packing.gains) ** 2:
+        steps = _cut_cliques(scheduler, problem, packing)
+        scheduler.add(steps, problem, *tuning.clique_root_share, tuning.clique_delay, engine="cliques")
 
 
 def _cut_cliques(scheduler: Scheduler, problem: Problem, packing: Packing) -> Steps:
@@ -136,6 +138,8 @@ def _cut_cliques(scheduler: Scheduler, problem: Problem, packing: Packing) -> St
     tree.close(packing.cutoff)
     yield from add_cliques(tree, root)
     if (margin := problem.margin) > 0:
-        share = min(8, 0.6 * (1 + (before - problem.bound) / margin))
+        share = min(
+            problem.tuning.most_clique_share, problem.tuning.clique_share * (1 + (before - problem.bound) / margin)
+        )
         for _ in range(scheduler.threads):
             scheduler.add(branch_on_cliques(tree, root), problem, share, share / 6, engine="cliques")
