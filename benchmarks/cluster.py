@@ -4,15 +4,12 @@ from functools import partial
 
 from distributed import LocalCluster
 from harness import print_row
+from solver import max_csp
 
 import mapsolve
-from mapsolve import generate
 
-LIMIT = 60
-MODELS = {
-    "Random graph, 175 variables, 3 states": partial(generate.random_graph, 175, 5, states=3, seed=7),
-    "Complete, 26 variables, 4 states": partial(generate.complete, 26, states=4, seed=7),
-}
+LIMIT = 40
+MODELS = {"Max-CSP, 38 variables, 10 states": partial(max_csp, 38, 10, 128, 0.85)}
 
 
 def shown(result):

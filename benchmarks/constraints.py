@@ -48,7 +48,8 @@ def compare_designs(path):
     for name, limits in ("mutations", [mutations]), ("a budget", [budget]), ("both", [mutations, budget]):
         ours, theirs = partial(design, path, limits), partial(design_by_toulbar2, path, limits)
         compare(f"Design, with a limit on {name}", ours, "pytoulbar2", theirs)
-        assert abs(ours() - theirs()) < 1e-4
+        if len(limits) == 1:  # With both, toulbar2 takes a minute.
+            assert abs(ours() - theirs()) < 1e-4
     compare(
         f"{SOLUTIONS} designs at distance {DISTANCE}",
         lambda: mapsolve.top(path, SOLUTIONS, distance=DISTANCE, threads=1),

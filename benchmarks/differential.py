@@ -240,6 +240,9 @@ def results(model, evidence, seed):
     for threads in 1, 2:
         yield f"auto, {threads} threads", mapsolve.solve(model, evidence, threads=threads, **options)
         yield f"auto in full, {threads} threads", without_short_cuts(model, evidence, threads=threads, **options)
+    if model.compact.counts.least_size > 2:
+        with tuned(labelling_entries=0, labelling_sharing=0):
+            yield "labelling", without_short_cuts(model, evidence, threads=1 + seed % 2, **options)
     yield "ve", mapsolve.solve(model, evidence, method="ve", **options)
     yield from engine_results(model, evidence)
     if seed % 4 == 0:

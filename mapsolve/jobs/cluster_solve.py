@@ -6,6 +6,7 @@ import itertools
 import math
 import time
 import warnings
+from collections import Counter
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -24,7 +25,7 @@ from mapsolve.support.errors import MapsolveError
 from mapsolve.support.interrupts import single_interrupt
 
 _SLICE_SECONDS = 0.5  # Between two exchanges of values.
-_YOUNG_SLICES = 6  # A part whose solver has no open nodes to give may be cut in two and started afresh until then.
+_YOUNG_SLICES = 8  # A part whose solver has no open nodes to give may be cut in two and started afresh until then.
 
 
 class _Part(NamedTuple):
@@ -102,7 +103,11 @@ class _Search:
         self.waiting.sort(key=lambda part: (part.slices > 0, part.bound))
         spare = idle - len(self.waiting)
         for _ in range(min(idle, len(self.waiting))):
-            self.running.add(part := self.waiting.pop())
+            part = self.waiting.pop()
+            if not part.worker:  # Dask would choose one that has the model, and push that one's own part aside.
+                free = Counter(self.pool.addresses()) - Counter(each.worker for each in [*self.running, *self.waiting])
+                part = part._replace(worker=next(iter(free), None))
+            self.running.add(part)
             # A task ends just before the deadline, so that its answer still arrives.
             left = tracker.limits.deadline - time.monotonic()
             seconds = max(0.0, min(_SLICE_SECONDS, left - min(0.2, left / 2)))
@@ -122,7 +127,9 @@ class _Search:
             self.waiting += [part, self.new_part(part.dead | report.given_up, part.bound)]
         elif report.stopped_by is None:
             self.closed_bound = max(self.closed_bound, part.bound)
-        elif report.stopped_by != "time_limit" or (part.slices == _YOUNG_SLICES and self.has_spare_worker()):
+        elif report.stopped_by != "time_limit" or (
+            part.slices == _YOUNG_SLICES and not report.may_share and self.has_spare_worker()
+        ):
             self.waiting += self.halves(part)
         else:
             self.waiting.append(part)

@@ -15,6 +15,7 @@ from mapsolve.runtime.tracker import Tracker
 from mapsolve.support.arrays import Ints
 
 _LONGEST_STEP = 64.0  # Seconds that work which cannot pause may take; also how long a worker may outlast the solve.
+_LEADING = 0.2  # The share of a slice from which the search, with its ascent, counts as likely to end the proof.
 _FORGOTTEN_SECONDS = 10.0  # A solver that nobody has asked for since then has been cut up, closed or moved.
 
 
@@ -33,13 +34,14 @@ class Task(NamedTuple):
 
 class Report(NamedTuple):
     """An assignment above the cutoff, a bound on the part, and what left a gap. The states that are `given_up` mark
-    out a piece of the part, which later bounds from this solver leave out."""
+    out a piece of the part, which later bounds from this solver leave out. One that `may_share` could give some up."""
 
     states: Ints | None
     bound: float
     stopped_by: str | None
     given_up: frozenset[int] | None = None
     worker: str | None = None
+    may_share: bool = False
 
 
 class _Kept(NamedTuple):
@@ -76,16 +78,24 @@ class PartSolver:
         tracker.raise_floor(task.cutoff)
         if task.best is not None:
             tracker.offer(restriction.project(task.best))
-        tracker.limits.pause_at = now + task.seconds
+        tracker.limits.pause_at, searched = now + task.seconds, _seconds_of_search(tracker)
         result, share_out = finish(tracker, "auto"), tracker.limits.share_out
         states = None if result.states is None else restriction.undo(result.states)
-        report = Report(states, max(result.upper_bound, task.cutoff), result.stopped_by, worker=_own_address())
+        searching = share_out is not None and _seconds_of_search(tracker) - searched > _LEADING * task.seconds
+        report = Report(
+            states, max(result.upper_bound, task.cutoff), result.stopped_by, worker=_own_address(), may_share=searching
+        )
         if not tracker.limits.unfinished:
             return report._replace(stopped_by="restart") if result.stopped_by == "time_limit" else report
         self._kept[task.part] = _Kept(task.slices_before + 1, time.monotonic(), restriction, tracker)
-        if task.share and share_out and (dead := share_out()) is not None:
+        if task.share and searching and share_out and (dead := share_out()) is not None:
             return report._replace(given_up=frozenset(restriction.places()[dead].tolist()))
         return report
+
+
+def _seconds_of_search(tracker: Tracker) -> float:
+    engines = tracker.limits.statistics.engines
+    return sum(engines[name].seconds for name in ("ascent", "search") if name in engines)
 
 
 def _own_address() -> str | None:

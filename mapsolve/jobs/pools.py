@@ -65,6 +65,10 @@ class Pool:
         """How many jobs can run at once."""
         raise NotImplementedError
 
+    def addresses(self) -> list[str]:
+        """Those of a cluster's workers, once for each thread."""
+        return []
+
     def close(self) -> None:
         raise NotImplementedError
 
@@ -181,7 +185,8 @@ class _ClusterPool(Pool):
             self._client = self._dask.Client(address, timeout=10, set_as_default=False)
         except (OSError, ValueError) as error:
             raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from None
-        self._address, self._threads, self._counted = address, 1, -math.inf
+        self._address, self._counted = address, -math.inf
+        self._threads: dict[str, int] = {}
         # As a task's result, the function outlives any worker; scattered data would not.
         self._function = self._client.submit(pickle.loads, pickled_function, pure=False)
 
@@ -189,8 +194,11 @@ class _ClusterPool(Pool):
         if self._client.status != "running":
             raise MapsolveError(f"lost the Dask scheduler at {self._address}")
         if time.monotonic() > self._counted + 1:  # Workers may join and leave.
-            self._threads, self._counted = max(1, sum(self._client.nthreads().values())), time.monotonic()
-        return self._threads
+            self._threads, self._counted = self._client.nthreads(), time.monotonic()
+        return max(1, len(self.addresses()))
+
+    def addresses(self) -> list[str]:
+        return [address for address, count in self._threads.items() for _ in range(count)]
 
     def _submit(self, arguments: list[Any], worker: str | None) -> Any:
         # Dask would search a plain tuple or list for its own tasks.

@@ -9,7 +9,7 @@ import numpy as np
 
 from mapsolve.model.precision import ALLOWANCE
 from mapsolve.runtime.problem import Problem
-from mapsolve.support.arrays import Ints
+from mapsolve.support.arrays import Ints, gather_runs
 
 
 class Split:
@@ -59,6 +59,10 @@ class Part(Problem):
     @property
     def finished(self) -> bool:
         return self.solved or self.split.whole.finished
+
+    def in_root(self, states: Ints) -> Ints | None:
+        whole = self.split.whole
+        return whole.in_root(gather_runs(whole.model.state_start, self.variables)[1][states])
 
     def best_states(self) -> Ints | None:
         states = self.split.whole.best_states()

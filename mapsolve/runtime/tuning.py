@@ -29,6 +29,7 @@ class Tuning(NamedTuple):
     far_doublings: float = 16  # and beyond which it is out of sight.
     nearly_proved: float = 0.2  # Of the fresh part, once a proof is at hand, as that will find the rest.
     patience: float = 3e8  # Work before which the bound's rate says little, as most bounds start slowly.
+    stale_value: float = 8  # A value that has stood so many times as long as it took to find is likely the best.
 
     # Presolve and elimination.
     cheap_work: float = 1e7  # An elimination that costs about what starting the other engines would,
@@ -50,6 +51,8 @@ class Tuning(NamedTuple):
     searchable: float = 500  # Variables. A search on more seldom ends, so it gives up its share to the rounds.
     most_rounds: int = 50  # Every round's model stays in memory, and reports to the one before it.
     most_empty_rounds: int = 4  # In which no cluster was found.
+    settled_search: float = 2  # Once all work has grown so many times since a search began, a better one is unlikely;
+    least_shared_work: float = 5e8  # and after this much more it may give open nodes to a cluster's idle workers.
     ascent_share: float = 2
     search_share: float = 2  # A search shows no progress until it ends, so this does not fade.
     loose_core_share: Share = (4, 0.3)  # It ends soon, or not at all.

@@ -80,19 +80,17 @@ def _start_one_hot(scheduler: Scheduler, problem: Problem) -> Steps:
 
 
 def _add_one_hot(scheduler: Scheduler, search: OneHotSearch, seed: int) -> None:
-    """After a trial, it keeps its time only if its root has beaten the other engines' bound."""
-
-    tuning = search.problem.tuning
+    """After a trial, it keeps its time only if its root has beaten the other engines' bound. Its nodes cost as much
+    on a sparse graph as on a complete one, while those of the general search get cheaper."""
+    tuning, model = search.problem.tuning, search.problem.model
+    ahead = tuning.search_share / 2 + tuning.sole_share * min(1, _degree(model) / (model.variable_count - 1)) ** 2
 
     def steps() -> Steps:
         for work in search.steps(seed):
             if not search.branched:
-                behind = (
-                    tuning.one_hot_share if search.root_rounds < tuning.one_hot_rounds else tuning.one_hot_spare_share
-                )
-                task.share = task.least_share = (
-                    tuning.sole_share if search.root_bound <= search.problem.bound else behind
-                )
+                on_trial = search.root_rounds < tuning.one_hot_rounds
+                behind = tuning.one_hot_share if on_trial else tuning.one_hot_spare_share
+                task.share = task.least_share = ahead if search.root_bound <= search.problem.bound else behind
             yield work
 
     task = scheduler.add(steps(), search.problem, tuning.one_hot_share, tuning.one_hot_share, engine="one-hot")

@@ -105,7 +105,7 @@ class Refinement:
             tree = Tree(problem, ascent.bound)
             tree.close(ascent.discarded)
             if self.with_core:  # The search of a core is no search of the whole.
-                problem.limits.share_out = partial(self._share_out, tree)
+                problem.limits.share_out = partial(self._share_out, tree, self.scheduler.work)
             threads = self.scheduler.threads  # Each one copies the dual, and has a trail of about twice its size.
             threads = threads if problem.limits.memory.allows(3 * threads * ascent.dual.nbytes) else 1
             steps = [search(tree, ascent.dual, ascent.bound, splits=ascent.can_shift_tables) for _ in range(threads)]
@@ -115,11 +115,13 @@ class Refinement:
             ]
         self._newly_wide = False
 
-    def _share_out(self, tree: Tree) -> Ints | None:
-        """Only a search that leads the proof, on the whole problem, has work to give."""
+    def _share_out(self, tree: Tree, work_before: float) -> Ints | None:
+        """Only a search that has settled has work to give."""
         problem = tree.problem
-        leads = problem.limits.statistics.bound_by == "search" and not all(task.ended for task in self._searches)
-        if not leads or problem.in_root(np.arange(0)) is None or (decisions := tree.part_with_half()) is None:
+        if self.scheduler.work < self.tuning.settled_search * work_before + self.tuning.least_shared_work:
+            return None
+        ended = all(task.ended for task in self._searches)
+        if ended or problem.in_root(np.arange(0)) is None or (decisions := tree.part_with_half()) is None:
             return None
         self._has_shared = True
         return problem.in_root(ruled_out(problem.model, decisions))

@@ -75,11 +75,9 @@ class Outlook:
         doublings = 2 * margin / fall if fall > 0 and margin < math.inf else math.inf
         distance = (doublings - tuning.near_doublings) / (tuning.far_doublings - tuning.near_doublings)
         hopeless = min(1.0, max(0.0, distance)) * self.work / (self.work + tuning.patience)
-        fresh = (
-            1.0
-            if self._value == -math.inf
-            else min(1.0, (self._improved_at + tuning.trial_work) / (self.work + 1)) ** 2
-        )
+        hopeless *= min(1.0, tuning.stale_value * (self._improved_at + tuning.patience) / (self.work + 1))
+        recency = min(1.0, (self._improved_at + tuning.trial_work) / (self.work + 1))
+        fresh = 1.0 if self._value == -math.inf else recency**2
         fresh *= min(1.0, max(tuning.nearly_proved, doublings / tuning.near_doublings))
         return tuning.least_part + max(tuning.fresh_part * fresh, tuning.hopeless_part * hopeless)
 
@@ -117,6 +115,11 @@ class Scheduler:
             self._tasks.append(task)
             self._changed.notify()
         return task
+
+    @property
+    def work(self) -> float:
+        """That of all tasks so far."""
+        return self._outlook.work
 
     def hold_back_blas(self) -> None:
         """For an engine that multiplies matrices: NumPy's own threads would take the cores from ours."""

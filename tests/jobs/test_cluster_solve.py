@@ -29,6 +29,9 @@ class Reluctant:
     def idle(self):
         return 3 - len(self.jobs)
 
+    def addresses(self):
+        return []
+
     def submit(self, key, task, worker):
         self.jobs.append((key, task))
 
@@ -36,7 +39,7 @@ class Reluctant:
         if not self.jobs:
             return None
         key, [task] = self.jobs.pop(0)
-        if len(task.dead) < self.depth and task.slices_before < 8:
+        if len(task.dead) < self.depth and task.slices_before < 10:
             return key, [Report(None, math.inf, self.stopped_by)] if self.stopped_by else Failure("lost")
         return key, [self.solver(task)]
 
@@ -89,6 +92,7 @@ class Forgetful(Reluctant):
 
     def __init__(self, model, monkeypatch):
         super().__init__(model, 0)
+        monkeypatch.setattr("mapsolve.jobs.part_solver._LEADING", 0)
         self.given_up, self.rng, clock = 0, np.random.default_rng(0), itertools.count(1)
         monkeypatch.setattr(scheduler, "time", type("Clock", (), {"monotonic": lambda: 1e30 * (next(clock) % 15 == 0)}))
 
@@ -107,7 +111,10 @@ def test_open_nodes_that_change_hands_are_all_searched(monkeypatch):
         model.add_factor([0], [1, 0, 1])
         model.add_factor([1, 2], np.eye(3)[::-1])
         expected, tracker = mapsolve.solve(model, threads=1), Tracker(model, {}, make_limits())
-        with monkeypatch.context() as patch, tuned(switched_off=HEURISTICS, cheap_work=1):
+        with (
+            monkeypatch.context() as patch,
+            tuned(switched_off=HEURISTICS, cheap_work=1, settled_search=1, least_shared_work=0),
+        ):
             cluster_solve._Search(tracker, pool := Forgetful(tracker.model, patch)).run()
         result, given_up = tracker.result("auto"), given_up + pool.given_up
         assert (result.status, result.log_value) == ("optimal", pytest.approx(expected.log_value))
