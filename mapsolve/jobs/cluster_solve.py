@@ -39,6 +39,7 @@ class _Part(NamedTuple):
     bound: float
     slices: int = 0
     worker: str | None = None
+    is_gift: bool = False
 
 
 def _branching_order(model: FlatModel) -> list[int]:
@@ -105,14 +106,16 @@ class _Search:
         for _ in range(min(idle, len(self.waiting))):
             part = self.waiting.pop()
             if not part.worker:  # Dask would choose one that has the model, and push that one's own part aside.
-                free = Counter(self.pool.addresses()) - Counter(each.worker for each in [*self.running, *self.waiting])
+                free = Counter(self.pool.addresses()) - Counter(
+                    str(each.worker) for each in [*self.running, *self.waiting]
+                )
                 part = part._replace(worker=next(iter(free), None))
             self.running.add(part)
             # A task ends just before the deadline, so that its answer still arrives.
             left = tracker.limits.deadline - time.monotonic()
             seconds = max(0.0, min(_SLICE_SECONDS, left - min(0.2, left / 2)))
             task = Task(part.number, part.slices, part.dead, seconds, left, tracker.cutoff, tracker.states, spare > 0)
-            self.pool.submit(part, [task], part.worker)
+            self.pool.submit(part, [task._replace(is_gift=part.is_gift)], part.worker)
 
     def receive(self, part: _Part, outcomes: list[Any] | Failure) -> None:
         self.running.remove(part)
@@ -124,7 +127,7 @@ class _Search:
             self.tracker.offer(report.states)
         part = part._replace(bound=min(part.bound, report.bound), slices=part.slices + 1, worker=report.worker)
         if report.given_up is not None:
-            self.waiting += [part, self.new_part(part.dead | report.given_up, part.bound)]
+            self.waiting += [part, self.new_part(part.dead | report.given_up, part.bound)._replace(is_gift=True)]
         elif report.stopped_by is None:
             self.closed_bound = max(self.closed_bound, part.bound)
         elif report.stopped_by != "time_limit" or (

@@ -20,7 +20,10 @@ _FORGOTTEN_SECONDS = 10.0  # A solver that nobody has asked for since then has b
 
 
 class Task(NamedTuple):
-    """A slice of `seconds` on one part, of a solve that has `seconds_left`. With `share`, some worker is idle."""
+    """A slice of `seconds` on one part, of a solve that has `seconds_left`. With `share`, some worker is idle.
+
+    A part `is_gift` if a search gave it up.
+    """
 
     part: int
     slices_before: int
@@ -30,6 +33,7 @@ class Task(NamedTuple):
     cutoff: float
     best: Ints | None
     share: bool
+    is_gift: bool = False
 
 
 class Report(NamedTuple):
@@ -74,6 +78,8 @@ class PartSolver:
             live = all_live(self._model)
             live[list(task.dead)] = False
             restriction = Restriction(self._model, live)
+            if task.is_gift:  # The heuristics have had their time, and the search has come out ahead.
+                limits.tuning = limits.tuning._replace(fresh_part=0, hopeless_part=0, most_one_hot_states=0)
             tracker = Tracker(FactorGraph.from_flat(restriction.model), {}, limits)
         tracker.raise_floor(task.cutoff)
         if task.best is not None:
