@@ -1,6 +1,6 @@
 """`solve` on small jobs, and on generated models beside default toulbar2, with one thread and two.
 
-Needs `pytoulbar2`. Takes about six minutes.
+Needs `pytoulbar2`. Takes about four minutes.
 """
 
 import itertools
@@ -17,7 +17,7 @@ from harness import command, compare, print_header, print_row
 import mapsolve
 from mapsolve import generate
 
-LIMIT = 10
+LIMIT = 5
 
 
 def random_edges(rng: np.random.Generator, variables: int, count: int) -> np.ndarray:
