@@ -15,6 +15,7 @@ import warnings
 from functools import partial
 from pathlib import Path
 
+import dimod
 import numpy as np
 from harness import command, measure, print_row, show_seconds
 
@@ -26,7 +27,8 @@ SIZES = 12, 1_200, 12_000
 BUDGET = 0.1
 # Classes that hold no work of their own, what only the package calls, and what benchmarks/cluster.py times.
 ELSEWHERE = """InputError LimitError MapsolveError OutputError Progress Status Result Marginals Samples
-from_flat over with_ancestors parameters_of check_picture check_drawable wilson_interval solve_on_cluster"""
+from_flat over with_ancestors parameters_of check_picture check_drawable wilson_interval solve_on_cluster
+evaluate precision with_flat"""
 
 # One job per line or between bars, in terms of `inputs`.
 STATEMENTS = """
@@ -61,7 +63,16 @@ generate.chain(n) | generate.tree(n) | generate.grid(n // 3, 3) | generate.potts
 generate.random_graph(n) | generate.higher_order(n, n) | generate.parity(n, n // 2) | generate.bayesian_network(n)
 generate.segmentation(table) | generate.denoising(table)
 plots.save(plots.fractional_graph(grid, relaxation), "copy.png") | plots.convergence(history)
-plots.tight_share(rows, "x") | plots.phase_diagram(rows, "x", "y")
+plots.tight_share(rows, "x") | plots.phase_diagram(rows, "x", "y") | plots.model_gaps(studied)
+s = Solver(grid); s.solve(); s.set_table(0, [1, 2]); s.remove_factor(1); s.solve()
+explain(grid, result) | conflict(equal, {0: 0, n // 2: 0, n - 1: 1})
+from_qubo(bonds) | from_ising([1] * n, bonds) | from_dimod(bqm)
+m = grid.copy(); [m.add_clause({v - 1: 0, v: 1}) for v in range(1, n)]; m.compact
+grid.copy().add_count(range(n), 1, at_most=3) | grid.copy().add_linear({v: [0, v] for v in range(n)}, at_most=n)
+grid.copy().add_all_different(range(n), ignore=0) | grid.copy().add_sparse_factor(range(n), [[0] * n], [2], default=1)
+grid.copy().add_automaton(range(n), [(0, 0, 0), (0, 1, 1), (1, 0, 0)], start=0, accept=[0])
+grid.copy().add_noisy_or(0, range(1, n), [0.5] * (n - 1))
+grid.copy().add_noisy_max(0, range(1, n), [[[1, 0], [0.5, 0.5]]] * (n - 1))
 """
 COMMANDS = """
 solve grid.uai | solve grid.uai --top 10 | solve grid.uai --certificate copy.cert | verify grid.uai grid.cert
@@ -96,6 +107,9 @@ def inputs(n):
     Path("all.query").write_text(" ".join(map(str, [n, *range(n)])))
     Path("rows.csv").write_text("0,5\n" + "0,1\n" * (n // 12))
     program = mapsolve.integer_program(grid)
+    bonds, equal = {(v - 1, v): rng.normal() for v in range(1, n)}, mapsolve.FactorGraph()
+    equal.add_variables(n, 2)
+    equal.add_factors(list(bonds), np.eye(2))
     return {name: getattr(mapsolve, name) for name in mapsolve.__all__} | {
         "n": n,
         "side": side,
@@ -104,6 +118,10 @@ def inputs(n):
         "short_net": short_net,
         "twin": mapsolve.to_pgmpy(short_net),
         "field": field,
+        "bonds": bonds,
+        "bqm": dimod.BinaryQuadraticModel.from_qubo(bonds),
+        "equal": equal,
+        "studied": mapsolve.study("grid", {"rows": 3}, seeds=1 + n // 1200),
         "last": f"v{n - 1}",
         "seen": {f"v{variable}": "yes" for variable in range(0, n, 10)},
         "order": mapsolve.elimination_order(grid),
