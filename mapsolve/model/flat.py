@@ -272,7 +272,11 @@ class FlatModel:
 
     def table(self, factor: int) -> Floats:
         """With its weight applied, and written out if it has structure."""
-        entries = self.entries(factor) if self.is_plain else self.alone(factor).written_out.values
+        entries = self.entries(factor)
+        if self.kinds is not None and self.kinds[self.table_of[factor]]:
+            entries = self.alone(factor).written_out.values
+        elif self.weights is not None:
+            entries = entries * self.weights[factor]
         return entries.reshape(self.sizes[self.scope(factor)])
 
     @cached_property
