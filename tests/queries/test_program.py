@@ -37,7 +37,9 @@ def test_polytope_equals_the_all_pairs_form():
     tangled = [mapsolve.integer_program(tangled_case(seed, 5, arity=4, density=1.5).model) for seed in range(20)]
     for program in [*dict(programs(60)).values(), *tangled]:
         ours, literal = np.column_stack([program.matrix.toarray(), program.rhs]), literal_rows(program)
-        ranks = {np.linalg.matrix_rank(rows) for rows in (ours, literal, np.vstack([ours, literal]))}
+        ranks = {
+            np.linalg.matrix_rank(rows) if len(rows) else 0 for rows in (ours, literal, np.vstack([ours, literal]))
+        }
         assert len(ranks) == 1
 
 
