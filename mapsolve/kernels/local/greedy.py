@@ -13,9 +13,8 @@ from cython.cimports.libc.string import memset
 from cython.cimports.mapsolve.kernels.kinds.kind import KindKernel
 
 FORBIDDEN = cython.declare(cython.const[cython.double], 1e200)  # So the fewest violations come first.
-LONGEST_SCOPE = cython.declare(
-    cython.const[i64], 50
-)  # Of a factor with structure that is worth scoring state by state.
+# Of a factor with structure that is worth scoring state by state.
+LONGEST_SCOPE = cython.declare(cython.const[i64], 50)
 
 
 @final

@@ -36,7 +36,7 @@ cdef class Moves(KindKernel):
     cdef double *scratch
     cdef double *floors
     cdef double *emphasis
-    cdef double hard, value, best_value
+    cdef double hard, least_gain, value, best_value
     cdef public double work
     cdef long long *shapes
     cdef long long *pair_start

@@ -19,6 +19,8 @@ from cython.cimports.mapsolve.kernels.vectors import wide_void
 from mapsolve.kernels.kinds.kind import NAMES
 
 MOST_STIRRED = cython.declare(cython.const[i64], 40)  # Of a compact factor's variables, so that a move stays cheap.
+# Of a violation: rounding could make such gains for ever.
+NEGLIGIBLE = cython.declare(cython.const[cython.double], 1e-11)
 
 
 @cclass
@@ -69,7 +71,7 @@ class Moves(KindKernel):
         memcpy(self.states, held.ints(states), 8 * self.variable_count)
         memcpy(self.best_states, self.states, 8 * self.variable_count)
         memcpy(self.floors, held.floats(floors), 8 * self.factor_count)
-        self.hard, self.best_value = hard, -INFINITY
+        self.hard, self.least_gain, self.best_value = hard, NEGLIGIBLE * hard, -INFINITY
         with nogil:
             for factor in range(self.factor_count):
                 self.emphasis[factor] = self.weights[factor] if self.weights else 1

@@ -18,15 +18,10 @@ from cython.cimports.mapsolve.kernels.base import Stop
 from cython.cimports.mapsolve.kernels.local.moves import Moves, discard, put
 
 MOST_RESPONSES = cython.declare(cython.const[i64], 2000)  # To one change.
-REMEMBERED = cython.declare(
-    cython.const[i64], 256
-)  # Losses of recent compound moves, which show the temperatures to use.
-RIVALS = cython.declare(
-    cython.const[i64], 4
-)  # The best of these goes first, so whoever was displaced takes what was freed.
-NEGLIGIBLE = cython.declare(
-    cython.const[cython.double], 1e-11
-)  # Of a violation: rounding could make such gains for ever.
+# Losses of recent compound moves, which show the temperatures to use.
+REMEMBERED = cython.declare(cython.const[i64], 256)
+# The best of these goes first, so whoever was displaced takes what was freed.
+RIVALS = cython.declare(cython.const[i64], 4)
 
 
 @final
@@ -108,11 +103,11 @@ class Responses(Moves):
         stirred = cython.address(self.stirred)
         gain = cython.declare(cython.double)
         best: i64 = -1
-        most, gaining = NEGLIGIBLE * self.hard, 0
+        most, gaining = self.least_gain, 0
         for place in range(stirred.count - 1, -1, -1):
             variable = stirred.items[place]
             self.best_other(variable, cython.address(gain))
-            if variable == held or not gain > NEGLIGIBLE * self.hard:
+            if variable == held or not gain > self.least_gain:
                 discard(stirred, variable)
                 continue
             if gain > most:

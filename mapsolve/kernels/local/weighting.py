@@ -12,13 +12,9 @@ from cython.cimports.libc.math import INFINITY
 from cython.cimports.mapsolve.kernels.base import Stop
 from cython.cimports.mapsolve.kernels.local.moves import CLAUSE, Bag, Moves, discard, put
 
-SAMPLE = cython.declare(
-    cython.const[i64], 30
-)  # Of gaining moves, or of a failing factor's variables; the best is made.
+# Of gaining moves, or of a failing factor's variables; the best is made.
+SAMPLE = cython.declare(cython.const[i64], 30)
 MOST_RAISED = cython.declare(cython.const[i64], 50)  # Violated factors per local optimum.
-NEGLIGIBLE = cython.declare(
-    cython.const[cython.double], 1e-11
-)  # Of a violation: rounding could make such gains for ever.
 
 
 @final
@@ -129,7 +125,7 @@ class Weighting(Moves):
         for place in range(stirred.count - 1, -1, -1):
             variable = stirred.items[place]
             state = self.best_other(variable, cython.address(gain))
-            if not gain > NEGLIGIBLE * self.hard:
+            if not gain > self.least_gain:
                 discard(stirred, variable)
             elif self.free_at[variable] <= self.step:
                 if gain > most or (gain == most and self.free_at[variable] < self.free_at[best]):

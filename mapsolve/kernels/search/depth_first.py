@@ -20,9 +20,8 @@ WORTH_MEASURING = cython.declare(cython.double, 0.7)  # The share of the gap lef
 PART_SHARE = cython.declare(cython.double, 0.125)
 LEAST_PART_WORK = cython.declare(cython.double, 2e6)
 MOST_PART_WORK = cython.declare(cython.double, 5e8)
-TRAIL_ROOM = cython.declare(
-    i64, 1 << 23
-)  # A dive ends once it has saved this many numbers; its replay saves far fewer.
+# A dive ends once it has saved this many numbers; its replay saves far fewer.
+TRAIL_ROOM = cython.declare(i64, 1 << 23)
 
 
 @final
