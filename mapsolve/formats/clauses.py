@@ -14,12 +14,13 @@ def clause_model(sizes: Ints, starts: Ints, variables: Ints, states: Ints, value
     lengths = np.diff(starts)
     is_long = lengths > LONGEST_TABLE
     if not is_long.any():
-        return FlatModel(sizes, starts, variables, *shared_tables(starts, states, values))
+        return FlatModel(sizes, starts, variables, *_shared_tables(starts, states, values))
     in_long = np.repeat(is_long, lengths)
     short_starts = starts_of(lengths[~is_long])
-    tables = shared_tables(short_starts, states[~in_long], values[~is_long])
-    long = nogoods(sizes, starts_of(lengths[is_long]), variables[in_long], states[in_long], values[is_long])
-    both = FlatModel.joined(sizes, [FlatModel(sizes, short_starts, variables[~in_long], *tables), _with_gains(long)])
+    tables = _shared_tables(short_starts, states[~in_long], values[~is_long])
+    unset = variables[:0]  # The two parts only lend their tables, so their variables need no copies.
+    long = _with_gains(nogoods(sizes, starts_of(lengths[is_long]), unset, states[in_long], values[is_long]))
+    both = FlatModel.joined(sizes, [FlatModel(sizes, short_starts, unset, *tables), long])
     table_of = np.empty(len(values), np.int64)
     table_of[np.argsort(is_long, kind="stable")] = both.table_of
     return both.replace(scope_start=starts, scope_vars=variables, table_of=table_of)
@@ -27,17 +28,20 @@ def clause_model(sizes: Ints, starts: Ints, variables: Ints, states: Ints, value
 
 def _with_gains(model: FlatModel) -> FlatModel:
     """A nogood cannot have a value above 0, so those that do become tables with the default 0 and one listed row."""
-    gains = model.values[model.table_start[:-1]] > 0
+    if not (gains := model.values[model.table_start[:-1]] > 0).any():
+        return model
     values = np.insert(model.values, np.repeat(model.table_start[:-1][gains], 2), np.tile([0, 1], gains.sum()))
     table_start = starts_of(np.diff(model.table_start) + 2 * gains)
     return model.replace(values=values, table_start=table_start, kinds=np.where(gains, SPARSE, NOGOOD))
 
 
-def shared_tables(starts: Ints, states: Ints, values: Floats) -> tuple[Ints, Ints, Floats]:
+def _shared_tables(starts: Ints, states: Ints, values: Floats) -> tuple[Ints, Ints, Floats]:
     """Each clause's table, and the tables' starts and entries. Clauses with the same states and value share one."""
     lengths = np.diff(starts)
-    bits = states << (np.repeat(starts[1:], lengths) - 1 - np.arange(len(states)))
-    falsifying = np.diff(starts_of(bits)[starts])
+    falsifying = np.zeros(len(lengths), np.int64)
+    for place in range(lengths.max(initial=0)):
+        longer = np.flatnonzero(lengths > place)
+        falsifying[longer] = 2 * falsifying[longer] + states[starts[longer] + place]
     patterns = (1 << lengths) + falsifying
     keys = np.unique(values, return_inverse=True)[1] * (patterns.max(initial=0) + 1) + patterns
     _, first, table_of = np.unique(keys, return_index=True, return_inverse=True)

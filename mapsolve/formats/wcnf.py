@@ -38,9 +38,12 @@ def read_wcnf(path: PathLike, *, cnf: bool) -> FactorGraph:
             cause = f"beside negative weights, the top weight {top} does not tell which clauses are hard"
             raise InputError(f"{cause}; leave it out, and give those the weight h")
         count = declared if has_header else clauses.variable_count
+        del clauses  # Its lists are as large as the arrays.
         variables = Variables()
         variables.add_sizes(sizes := np.full(count, 2))
-        flat = clause_model(sizes, starts, np.abs(literals) - 1, (literals < 0).astype(np.int64), -weights)
+        falsifying = (literals < 0).view(np.int8)
+        indices = np.subtract(np.abs(literals, out=literals), 1, out=literals)
+        flat = clause_model(sizes, starts, indices, falsifying, -weights)
         return cost_model(variables, [flat], sign=-1, floor=-math.inf)
 
 

@@ -200,7 +200,9 @@ class FlatModel:
     @cached_property
     def states_before(self) -> Ints:
         """For each slot of `scope_vars`, how many states the variables of all earlier slots have."""
-        return starts_of(self.sizes[self.scope_vars])
+        before = np.zeros(len(self.scope_vars) + 1, np.int64)
+        self.sizes.take(self.scope_vars, out=before[1:], mode="clip")  # In the default mode, NumPy fills a copy first.
+        return before.cumsum(out=before)
 
     @cached_property
     def most_scope_states(self) -> int:
@@ -210,11 +212,6 @@ class FlatModel:
     @cached_property
     def longest_block(self) -> int:
         return int(np.diff(self.table_start).max(initial=0))
-
-    def _table_entries(self) -> Mask:
-        """Which of `values` lie in tables."""
-        assert self.kinds is not None
-        return np.repeat(self.kinds == TABLE, np.diff(self.table_start))
 
     @cached_property
     def ranges(self) -> Ranges:
@@ -231,19 +228,24 @@ class FlatModel:
     def totals(self) -> Totals:
         return Totals(*sum_ranges(self.table_of, self.weights, *self.ranges[:2]))
 
+    def _amount_marks(self) -> Mask | None:
+        """For a model with kinds, which of `values` are `amounts`."""
+        marks: Mask = np.repeat(self.kinds == TABLE, np.diff(self.table_start))
+        return marks if Scopes(self).mark_values(marks) else None
+
     @cached_property
     def amounts(self) -> Floats | None:
         """`values`, with 0 for each parameter that is no log value. None unless, weights aside, every factor's values
         are sums of whole multiples of its amounts."""
         if self.kinds is None:
             return self.values
-        marks = self._table_entries()
-        return np.where(marks, self.values, 0) if Scopes(self).mark_values(marks) else None
+        return None if (marks := self._amount_marks()) is None else np.where(marks, self.values, 0)
 
     @cached_property
     def decimals(self) -> int | None:
         """The fewest decimal places that spell every factor's values, if few do."""
-        if self.amounts is None or (places := fewest_decimals(self.amounts)) is None:
+        marks = slice(None) if self.kinds is None else self._amount_marks()  # `amounts` would copy all parameters.
+        if marks is None or (places := fewest_decimals(self.values[marks])) is None:
             return None
         more = 0 if self.weights is None else fewest_decimals(self.weights)
         own = fewest_decimals(np.array([self.constant], float))
