@@ -16,7 +16,7 @@ _ITERATIONS = 100  # Per burst, or as many as take the work that separating did.
 _FIRST_REACH, _MOST_REACH = 50, 5000
 _ENOUGH, _ENOUGH_AT_ROOT = 0.1, 0.03  # The share of a node's gap that a round must close.
 _CONVERGED = 0.001  # The share within which a round leaves the bound of a program that is solved.
-_PATIENCE_AT_ROOT, _PATIENCE_IN_STRIPS = 24, 3  # Stalled rounds.
+_PATIENCE_AT_ROOT = 24  # Stalled rounds.
 
 
 class CutRounds:
@@ -46,8 +46,9 @@ class CutRounds:
 def _cut_once(problem: Problem, rounds: CutRounds, bound: float, enough: float) -> tuple[float, bool]:
     """The program's bound after one more round, and whether that found nothing better and closed under `enough`."""
     rounds.advance()
-    improved = problem.offer(rounds.program.round())
-    reached = rounds.program.bound()
+    program = rounds.program
+    states, reached = program.team.gather(program.round, program.bound)
+    improved = problem.offer(states)
     return reached, not improved and bound - min(bound, reached) <= enough * (bound - problem.cutoff)
 
 
@@ -61,9 +62,6 @@ def cut_root(problem: Problem, rounds: CutRounds) -> Steps:
         problem.tighten(bound := min(bound, reached))
         converged = abs(before - reached) <= _CONVERGED * problem.margin
         stalls = stalls + (_PATIENCE_AT_ROOT // 4 if converged else 1) if stalled else 0
-        if stalls >= _PATIENCE_IN_STRIPS and program.threads > 1:
-            program.join_strips()
-            stalls = 0
         yield program.work
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,9 @@ import numpy as np
 from mapsolve.kernels.base import Stop
 from mapsolve.kernels.cuts.cycles import Walker
 from mapsolve.support.arrays import Floats, Ints, gather_runs
+from mapsolve.support.team import ALONE, Team
+
+_BATCHES_PER_HELPER = 16  # Of sources, so that threads end together.
 
 
 class Cycles(NamedTuple):
@@ -37,11 +41,6 @@ class Cycles(NamedTuple):
     def limits(self) -> Ints:
         return np.diff(self.start) - 2
 
-    def slacks(self, agreement: Floats) -> Floats:
-        slacks: Floats = np.add.reduceat(-agreement[self.edges] * self.signs, self.start[:-1])
-        slacks += self.limits
-        return slacks
-
     def pushed(self, multipliers: Floats, edge_count: int) -> Floats:
         """What these multiples of the inequalities add up to on each edge."""
         return np.bincount(self.edges, np.repeat(multipliers, np.diff(self.start)) * self.signs, edge_count).astype(
@@ -63,9 +62,14 @@ class CycleFinder:
     A node can be any two-valued quantity, such as a two-way split of a variable's states.
     """
 
-    def __init__(self, node_count: int, edges: Ints, stop: Stop | None = None) -> None:
-        self.node_count = node_count
-        self.kernel = Walker(node_count, np.ascontiguousarray(edges), stop)
+    def __init__(self, node_count: int, edges: Ints, stop: Stop | None = None, team: Team = ALONE) -> None:
+        self.node_count, self._team = node_count, team
+        self._walkers = [Walker(node_count, np.ascontiguousarray(edges), stop) for _ in range(team.seats)]
+
+    @property
+    def work(self) -> float:
+        """That of all searches so far."""
+        return float(sum(walker.work for walker in self._walkers))
 
     def violated(
         self, agreement: Floats, sources: Ints | None = None, *, least: float = 1e-6, reach: int | None = None
@@ -77,4 +81,10 @@ class CycleFinder:
         sources = np.arange(self.node_count) if sources is None else sources
         # A small toll on each edge favours short cycles, which make stronger and sparser rows.
         toll = 1e-12 if reach is None else least / 20
-        return Cycles(*self.kernel.violated(agreement, sources, least, toll, reach or 2 * self.node_count))
+        marks, most = np.zeros((2, self.node_count), np.uint8), reach or 2 * self.node_count
+
+        def search(seat: int, batch: Ints) -> Cycles:
+            return Cycles(*self._walkers[seat].violated(agreement, batch, marks, least, toll, most))
+
+        batches = np.array_split(sources, 1 + _BATCHES_PER_HELPER * (self._team.seats - 1))
+        return reduce(Cycles.extended, self._team.map(search, batches))

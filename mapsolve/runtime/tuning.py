@@ -138,7 +138,8 @@ class Tuning(NamedTuple):
     most_plain_spins: float = 2500  # Up to here the bound without triangles is affordable.
     plain_delay: float = 150  # That one waits for about its own work, which is so much per pair of spins.
     provable_spins: float = 300  # Beyond, the search seldom ends, and keeps its share only while its bound falls.
-    spins_per_thread: float = 1500  # In a strip for cuts. On fewer, the borders and the waking cost what is gained.
+    spins_per_thread: float = 1000  # That share one program of cuts. On fewer, each had better take a node of its own.
+    cuts_share: Share = (20, 4)  # On a sparse graph, no other engine comes near their bound.
     semidefinite_share: float = 12  # Beside cuts,
     sole_share: float = 40  # and without. The other engines have about 6 between them, and prove few of these models.
 

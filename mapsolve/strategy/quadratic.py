@@ -13,6 +13,7 @@ from mapsolve.runtime.parity import with_parity
 from mapsolve.runtime.problem import Pause, Problem, Reduced, Steps
 from mapsolve.runtime.tuning import Tuning
 from mapsolve.strategy.scheduler import Scheduler
+from mapsolve.support.team import Team
 
 if TYPE_CHECKING:
     from mapsolve.engines.one_hot import OneHotSearch
@@ -117,7 +118,8 @@ def _add_spin_engines(scheduler: Scheduler, problem: Problem) -> None:
             tuning.plain_delay * model.variable_count**2,
         )
     if is_sparse(model, tuning):
-        scheduler.add(_cut_then_branch(scheduler, problem, 4 * trust), problem, 20, 4 * trust, engine="cuts")
+        team = scheduler.team(int(problem.model.variable_count // tuning.spins_per_thread))
+        _add_cuts(scheduler, problem, team, trust, _cut_then_branch(scheduler, problem, team, trust))
 
 
 def _add_semidefinite_search(scheduler: Scheduler, problem: Problem, share: float, delay: float = 0) -> None:
@@ -137,15 +139,20 @@ def _add_semidefinite_search(scheduler: Scheduler, problem: Problem, share: floa
             scheduler.add(search.steps(limits.seed + thread), problem, share, least_share, delay, engine="semidefinite")
 
 
-def _cut_then_branch(scheduler: Scheduler, problem: Problem, least_share: float) -> Steps:
+def _add_cuts(scheduler: Scheduler, problem: Problem, team: Team, trust: float, steps: Steps) -> None:
+    """Each seat brings a share, as each thread of a search does."""
+    share, least_share = (team.seats * each for each in problem.tuning.cuts_share)
+    scheduler.add(steps, problem, share, trust * least_share, engine="cuts").seats = team.seats
+
+
+def _cut_then_branch(scheduler: Scheduler, problem: Problem, team: Team, trust: float) -> Steps:
     from mapsolve.engines.cuts import CutRounds, branch_and_cut, cut_root
     from mapsolve.engines.tree import Tree
     from mapsolve.relaxation.cut_program import CutProgram
     from mapsolve.relaxation.spins import spin_form
 
-    threads = max(1, min(scheduler.threads, int(problem.model.variable_count // problem.tuning.spins_per_thread)))
-    root = CutRounds(CutProgram(spin_form(problem.model), problem.limits.stop, threads))
-    yield from scheduler.on_threads(cut_root(problem, root), lambda: root.program.threads)
+    root = CutRounds(CutProgram(spin_form(problem.model), problem.limits.stop, team))
+    yield from cut_root(problem, root)
     tree = Tree(problem, problem.bound)
-    for _ in range(scheduler.threads):
-        scheduler.add(branch_and_cut(tree, root), problem, 20, least_share, engine="cuts")
+    for _ in range(scheduler.threads // team.seats):
+        _add_cuts(scheduler, problem, team, trust, branch_and_cut(tree, root))

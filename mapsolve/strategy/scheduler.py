@@ -6,11 +6,13 @@ import math
 import os
 import threading
 import time
-from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from functools import partial
 
 from mapsolve.elimination.buckets import StoppedError
 from mapsolve.runtime.problem import Pause, Problem, Steps
+from mapsolve.support.team import ALONE, Job, Team
 
 
 class Task:
@@ -23,6 +25,7 @@ class Task:
         self.engine, self.steps, self.problem, self.share, self.least_share = engine, steps, problem, share, least_share
         self.heuristic = self.running = self.ended = False
         self.clock = self.starts_at = 0.0
+        self.seats = 1  # Those of its `Team`, for which threads are kept free.
         self._reached = math.nan
         self._fruitful_work, self._fruitless_work, self._closed = problem.tuning.trial_work, 0.0, 1.0
 
@@ -82,6 +85,16 @@ class Outlook:
         return tuning.least_part + max(tuning.fresh_part * fresh, tuning.hopeless_part * hopeless)
 
 
+@dataclass(eq=False)
+class _Call:
+    """A running task's call for help with a job."""
+
+    job: Job
+    free_seats: list[int]
+    helpers: int = 0
+    failure: BaseException | None = None
+
+
 class Scheduler:
     """Heuristics and provers each get their part of the work. Within either, the waiting task whose clock is furthest
     behind goes next; a clock advances by work over share."""
@@ -94,7 +107,7 @@ class Scheduler:
         self._now = {False: 0.0, True: 0.0}
         self._owed = 0.0  # To the heuristics.
         self._held = ExitStack()
-        self._lent = 0  # Threads whose cores an engine uses by itself.
+        self._calls: list[_Call] = []
 
     def add(
         self,
@@ -128,19 +141,48 @@ class Scheduler:
 
             self._held.enter_context(threadpool_limits(1, "blas"))
 
-    def on_threads(self, steps: Steps, threads: Callable[[], int]) -> Steps:
-        """The steps of an engine that starts threads of its own. As many of ours take no new slice meanwhile."""
-        while True:
+    def team(self, most_seats: int) -> Team:
+        """For a task whose jobs our other threads join, whenever no other task has its turn."""
+        seats = min(most_seats, self.threads)
+        return Team(seats, partial(self._run_together, seats)) if seats > 1 else ALONE
+
+    def _run_together(self, seats: int, job: Job) -> None:
+        with self._changed:
+            self._calls.append(call := _Call(job, list(range(1, seats))))
+            self._changed.notify_all()
+        try:
+            job(0)
+        finally:
             with self._changed:
-                self._lent += (lent := threads() - 1)
-            try:
-                work = next(steps, None)
-            finally:
-                with self._changed:
-                    self._lent -= lent
-            if work is None:
-                return
-            yield work
+                self._calls.remove(call)
+                self._changed.wait_for(lambda: not call.helpers)
+        if call.failure:
+            raise call.failure
+
+    def _help_or_wait(self) -> None:
+        """The lock is held, except during the job."""
+        call = next((call for call in self._calls if call.free_seats), None)
+        if call is None:
+            self._changed.wait()
+            return
+        seat, call.helpers = call.free_seats.pop(), call.helpers + 1
+        self._changed.release()
+        try:
+            call.job(seat)
+        except BaseException as error:
+            call.failure = error
+        finally:
+            self._changed.acquire()
+            call.helpers -= 1
+            self._changed.notify_all()
+
+    def _may_start(self, task: Task) -> bool:
+        """A thread that a team could use takes no task ahead of its turn."""
+        running = [each for each in self._tasks if each.running]
+        if task.seats > 1 or sum(each.seats for each in running) < self.threads:
+            return True
+        leader = min(each.clock for each in running if each.seats > 1)
+        return task.starts_at <= self._outlook.work and (self._owed > 0 if task.heuristic else task.clock <= leader)
 
     def _next(self, waiting: list[Task]) -> Task:
         if not (due := [task for task in waiting if task.starts_at <= self._outlook.work]):
@@ -164,10 +206,9 @@ class Scheduler:
                 if not self._tasks:
                     break
                 waiting = [task for task in self._tasks if not task.running]
-                if not waiting or len(self._tasks) - len(waiting) + self._lent >= self.threads:
-                    self._changed.wait()
+                if not waiting or not self._may_start(task := self._next(waiting)):
+                    self._help_or_wait()
                     continue
-                task = self._next(waiting)
                 task.ended = task.problem.finished
                 if not task.ended:
                     task.running = True

@@ -113,12 +113,3 @@ def test_search_halves_ordered_states(seed):
         factors.append((list(scope), -rng.uniform(0.5, 2) * (rng.integers(3, 9) - gaps).clip(0)))
     watched = Watched(Case([14] * 5, factors))
     watched.assert_proves(searching(watched))
-
-
-@pytest.mark.parametrize("seed", range(4))
-def test_cuts_in_strips_keep_the_bound_valid_and_close_it(seed, monkeypatch):
-    monkeypatch.setattr("mapsolve.relaxation.cut_program._MOST_CROSSING", 1)
-    watched = Watched(grid_case(seed, 30, 5, states=2, coupling=3))
-    root = CutRounds(CutProgram(spin_form(watched.problem.model), threads=2 + seed % 2))
-    watched.run(cut_root(watched.problem, root))
-    watched.assert_proves(branch_and_cut(Tree(watched.problem, watched.problem.bound), root))

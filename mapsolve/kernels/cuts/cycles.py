@@ -45,25 +45,23 @@ class Walker(Kernel):
         self.arcs, self.arc_head = self.ints(np.argsort(tails, kind="stable")), self.ints(edges[:, ::-1].flatten())
         self.heap, self.distance = Heap(2 * node_count), self.new_floats(2 * node_count)
         self.reached, self.came_by = self.new_ints(2 * node_count), self.new_ints(2 * node_count)
-        self.closed, self.covered = self.new_flags(node_count), self.new_flags(node_count)
         self.visited = self.new_ints(node_count)
 
-    def violated(self, agreement: Any, source_array: Any, least: float, toll: float, reach: i64) -> tuple[Any, Any]:
+    def violated(self, agreement: Any, source_array: Any, marks: Any, least: float, toll: float, reach: i64) -> Any:
         """Cycles through the sources whose slack, plus a toll per edge, is below 1 - `least`.
 
         Each search settles at most `reach` nodes. Returns the cycles' starts, and their edges as 2e, or as 2e + 1
-        where the inequality has the edge differ.
+        where the inequality has the edge differ. `marks` has a row for the nodes that need no further visit, and one
+        for those on a cycle that was found. Walkers on other threads may share it: a stale mark only costs time.
         """
         held: Kernel = Kernel()
         self.agreement = held.floats(agreement)
-        sources = held.ints(source_array)
+        sources, self.closed, self.covered = held.ints(source_array), held.flags(marks[0]), held.flags(marks[1])
         count: i64 = len(source_array)
         starts: IntList = IntList()
         steps: IntList = IntList()
         starts.append(0)
         with nogil:
-            for node in range(self.node_count):
-                self.closed[node] = self.covered[node] = False
             for index in range(count):
                 if not self.covered[sources[index]] and not self.stopped():
                     meeting = self.search(sources[index], 1 - least, toll, reach)

@@ -5,163 +5,296 @@ from __future__ import annotations
 from typing import Any
 
 import cython
-import numpy as np
 from cython import cclass, cfunc, exceptval, final, nogil, p_double, p_int
 from cython import longlong as i64
 from cython import p_longlong as p_i64
 from cython.cimports.libc.math import sqrt
-from cython.cimports.mapsolve.kernels.base import Kernel, Stop
+from cython.cimports.mapsolve.kernels.base import Kernel
+from cython.cimports.mapsolve.kernels.crew import Crew
 
 CHECK_EVERY = cython.declare(i64, 16)
+BLOCK = cython.declare(i64, 1024)  # Columns. Enough for long runs of one length, and few enough to stay near.
+LINE_COST = cython.declare(i64, 4)  # What a row or column costs beyond its terms, in terms.
+LENGTHS = cython.declare(i64, 32)  # Longer lines are rare, and stay unsorted.
+PRIMAL_STEP = cython.declare(i64, 0)
+DUAL_STEP = cython.declare(i64, 1)
+MEASURE = cython.declare(i64, 2)
+RESTART = cython.declare(i64, 3)
 
 
 @final
 @cclass
-class PrimalDual(Kernel):
-    """Maximises weights . z over a box and `Cycles`, by restarted Halpern PDHG with reflection (Lu and Yang 2024).
+class Side(Kernel):
+    """The columns of the program or its rows, here called lines, with the variable that each one has.
 
-    Steps are diagonal (Pock and Chambolle 2011), so none needs tuning. `primal` and `multipliers` are the caller's
-    arrays: a warm start going in, and always within their bounds coming out. The iterates themselves may leave them.
-    Both matrices are lists of signed indices: 2i reads `signed[2i] = v[i]`, and 2i + 1 reads `-v[i]`.
+    They are sorted by block, and then by length, so that the processor foresees where each line ends. `order` has
+    each line's number in the program, and `place` is its inverse. `terms` are signed indices into the other side:
+    2i reads `mirrored[2i] = v[i]`, and 2i + 1 reads `-v[i]`.
     """
 
-    column_count: i64
-    row_count: i64
-    row_start: p_i64
-    row_terms: p_int
-    column_start: p_i64
-    column_terms: p_int
+    count: i64
+    seats: i64
+    share_start: p_i64
+    key_start: p_i64
+    order: p_int
+    place: p_int
+    start: p_int
+    terms: p_int
+    step: p_double
+    value: p_double
+    iterate: p_double
+    anchor: p_double
+    mirrored: p_double
+    moved: p_double  # For each share, the squared length of its last step or of its way from the anchor.
+
+    def __init__(self, count: i64, block_count: i64, term_count: i64, seats: i64) -> None:
+        Kernel.__init__(self)
+        self.count, self.seats, self.key_start = count, seats, self.new_ints(block_count * LENGTHS + 2)
+        self.share_start, self.moved = self.new_ints(seats + 1), self.new_floats(seats)
+        self.order, self.place = self.new_small_ints(count), self.new_small_ints(count)
+        self.start, self.terms = self.new_small_ints(count + 1), self.new_small_ints(term_count)
+        self.step, self.value = self.new_floats(count), self.new_floats(count)
+        self.iterate, self.anchor = self.new_floats(count), self.new_floats(count)
+        self.mirrored = self.new_floats(2 * count)
+
+    @cfunc
+    @nogil
+    @exceptval(check=False)
+    def arrange(self, block_count: i64, lengths: p_int, values: p_double) -> cython.void:
+        """`place` comes in with each line's block."""
+        starts = self.key_start
+        for line in range(self.count):
+            self.place[line] = self.place[line] * LENGTHS + min(lengths[line], LENGTHS - 1)
+            starts[self.place[line] + 2] += 1
+        for key in range(block_count * LENGTHS):
+            starts[key + 2] += starts[key + 1]
+        for line in range(self.count):
+            place = starts[self.place[line] + 1]
+            starts[self.place[line] + 1] += 1
+            self.place[line], self.order[place] = place, line
+        for place in range(self.count):
+            line = self.order[place]
+            self.start[place + 1] = self.start[place] + lengths[line]
+            self.step[place], self.value[place] = 1.0 / max(1, lengths[line]), values[line]
+        cost: i64 = self.start[self.count] + LINE_COST * self.count
+        for share in range(self.seats):
+            end = self.share_start[share]
+            while (self.start[end] + LINE_COST * end) * self.seats < cost * (share + 1):
+                end += 1
+            self.share_start[share + 1] = end
+
+    @cfunc
+    @nogil
+    @exceptval(check=False)
+    def restart(self, share: i64) -> cython.void:
+        for line in range(self.share_start[share], self.share_start[share + 1]):
+            self.iterate[line] = self.anchor[line] = self.mirrored[2 * line] = self.value[line]
+            self.mirrored[2 * line + 1] = -self.value[line]
+
+    @cfunc
+    @nogil
+    @exceptval(check=False)
+    def measure(self, share: i64) -> cython.void:
+        moved = 0.0
+        for line in range(self.share_start[share], self.share_start[share + 1]):
+            move = self.value[line] - self.anchor[line]
+            moved += move * move / self.step[line]
+        self.moved[share] = moved
+
+    @cfunc
+    @nogil
+    @exceptval(check=False)
+    def total_moved(self) -> float:
+        total = 0.0
+        for share in range(self.seats):
+            total += self.moved[share]
+        return total
+
+    @cfunc
+    @nogil
+    @exceptval(check=False)
+    def write(self, values: p_double) -> cython.void:
+        for line in range(self.count):
+            values[line] = self.value[self.place[line]]
+
+
+@final
+@cclass
+class PrimalDual(Crew):
+    """Maximises weights . z over a box and `Cycles`, by restarted Halpern PDHG with reflection (Lu and Yang 2024).
+
+    Steps are diagonal (Pock and Chambolle 2011), so none needs tuning. The program's `agreement` and `multipliers` are
+    a warm start going in, and always within their bounds coming out. The iterates themselves may leave them.
+    Columns of near `ranks` lie in one block with their rows, so threads read little that another has written.
+    """
+
+    block_count: i64
+    columns: Side
+    rows: Side
     weights: p_double
     lower: p_double
     upper: p_double
-    column_step: p_double
-    row_step: p_double
-    primal: p_double
+    agreement: p_double
     multipliers: p_double
-    primal_iterate: p_double
-    dual_iterate: p_double
-    primal_anchor: p_double
-    dual_anchor: p_double
-    signed_primal: p_double
-    signed_dual: p_double
-    balance: float
+    iterations: i64
+    phase: i64
+    pull: float
+    balance = cython.declare(cython.double, visibility="readonly")
 
-    def __init__(self, cycles: Any, weights: Any, box: Any, primal: Any, multipliers: Any, stop: Stop | None) -> None:
-        Kernel.__init__(self, stop)
-        self.column_count, self.row_count = len(weights), len(multipliers)
-        self.row_start, self.row_terms = self.ints(cycles.start), self.small_ints(cycles.terms.astype(np.int32))
-        self.weights, self.lower, self.upper = self.floats(weights), self.floats(box[0]), self.floats(box[1])
-        self.primal, self.multipliers = self.floats(primal), self.floats(multipliers)
-        self.column_start, self.column_terms = self.new_ints(len(weights) + 2), self.new_small_ints(len(cycles.terms))
-        self.column_step, self.row_step = self.new_floats(self.column_count), self.new_floats(self.row_count)
-        self.primal_iterate, self.dual_iterate = self.new_floats(self.column_count), self.new_floats(self.row_count)
-        self.primal_anchor, self.dual_anchor = self.new_floats(self.column_count), self.new_floats(self.row_count)
-        self.signed_primal, self.signed_dual = self.new_floats(2 * len(weights)), self.new_floats(2 * self.row_count)
-        self.transpose()
+    def __init__(self, program: Any, ranks: Any, iterations: i64, balance: float) -> None:
+        """`balance` weighs dual steps against primal ones, and adapts."""
+        count: i64 = len(ranks)
+        Crew.__init__(self, program.team.seats, program.stop)
+        self.block_count = count // BLOCK + 1
+        self.iterations, self.balance = iterations, balance
+        self.agreement, self.multipliers = self.floats(program.agreement), self.floats(program.multipliers)
+        self.columns = Side(count, self.block_count, len(program.cycles.terms), self.seats)
+        self.rows = Side(len(program.multipliers), self.block_count, len(program.cycles.terms), self.seats)
+        self.weights, self.lower, self.upper = self.new_floats(count), self.new_floats(count), self.new_floats(count)
+        weights, box = self.floats(program.weights), self.floats(program.box.ravel())
+        start, terms, rank = self.ints(program.cycles.start), self.ints(program.cycles.terms), self.ints(ranks)
+        degrees, lengths = self.new_small_ints(count), self.new_small_ints(self.rows.count)
+        with nogil:
+            self.lay_out(start, terms, rank, degrees, lengths)
+            for column in range(count):
+                place = self.columns.place[column]
+                self.weights[place] = weights[column]
+                self.lower[place], self.upper[place] = box[column], box[count + column]
 
-    def run(self, iterations: i64, balance: float) -> float:
-        """Iterate; `balance` weighs dual steps against primal ones, and its adapted value is returned."""
-        self.balance = balance
+    def run(self, seat: i64) -> None:
+        with nogil:
+            if seat:
+                self.assist(seat)
+            else:
+                self.lead()
+                self.dismiss()
+                self.columns.write(self.agreement)
+                self.rows.write(self.multipliers)
+
+    @cfunc
+    @nogil
+    @exceptval(check=False)
+    def lay_out(self, start: p_i64, terms: p_i64, ranks: p_i64, degrees: p_int, lengths: p_int) -> cython.void:
+        """The last two arrays are scratch, and come in as zeros."""
+        blocks_per_rank: float = self.block_count / (self.columns.count + 1.0)
+        for column in range(self.columns.count):
+            self.columns.place[column] = cython.cast(cython.int, ranks[column] * blocks_per_rank)
+        for row in range(self.rows.count):
+            self.rows.place[row], lengths[row] = self.columns.place[terms[start[row]] >> 1], start[row + 1] - start[row]
+        for slot in range(start[self.rows.count]):
+            degrees[terms[slot] >> 1] += 1
+        self.columns.arrange(self.block_count, degrees, self.agreement)
+        self.rows.arrange(self.block_count, lengths, self.multipliers)
+        row_terms = self.rows.terms
+        for row in range(self.rows.count):
+            for slot in range(start[self.rows.order[row]], start[self.rows.order[row] + 1]):
+                column, sign = terms[slot] >> 1, terms[slot] & 1
+                place = self.columns.place[column]
+                self.columns.terms[self.columns.start[place + 1] - degrees[column]] = 2 * row + sign
+                degrees[column] -= 1
+                row_terms[0] = 2 * place + sign
+                row_terms += 1
+
+    @cfunc
+    @nogil
+    @exceptval(check=False)
+    def lead(self) -> cython.void:
         since_restart: i64 = 0
         first_error = last_error = 0.0
-        with nogil:
-            self.restart()
-            for _ in range(iterations):
-                since_restart += 1
-                pull: float = 1.0 / (since_restart + 1)
-                error: float = sqrt(self.balance * self.step_primal(pull) + self.step_dual(pull) / self.balance)
-                if since_restart == 1:
-                    first_error = last_error = error
-                elif since_restart % CHECK_EVERY == 0:
-                    if error <= 0.2 * first_error or last_error < error <= 0.8 * first_error:
-                        self.rebalance()
-                        self.restart()
-                        since_restart = 0
-                    last_error = error
-                    if self.stopped():
-                        break
-            self.rebalance()
-        return self.balance
+        self.on_all_shares(RESTART)
+        for _ in range(self.iterations):
+            since_restart += 1
+            self.pull = 1.0 / (since_restart + 1)
+            self.on_all_shares(PRIMAL_STEP)
+            self.on_all_shares(DUAL_STEP)
+            if since_restart == 1:
+                first_error = last_error = self.error()
+            elif since_restart % CHECK_EVERY == 0:
+                error: float = self.error()
+                if error <= 0.2 * first_error or last_error < error <= 0.8 * first_error:
+                    self.rebalance()
+                    self.on_all_shares(RESTART)
+                    since_restart = 0
+                last_error = error
+                if self.stopped():
+                    break
+        self.rebalance()
 
     @cfunc
     @nogil
     @exceptval(check=False)
-    def transpose(self) -> cython.void:
-        start = self.column_start
-        for slot in range(self.row_start[self.row_count]):
-            start[(self.row_terms[slot] >> 1) + 2] += 1
-        for column in range(self.column_count):
-            self.column_step[column] = 1.0 / max(1, start[column + 2])
-            start[column + 2] += start[column + 1]
-        for row in range(self.row_count):
-            self.row_step[row] = 1.0 / (self.row_start[row + 1] - self.row_start[row])
-            for slot in range(self.row_start[row], self.row_start[row + 1]):
-                place = start + (self.row_terms[slot] >> 1) + 1
-                self.column_terms[place[0]] = 2 * row + (self.row_terms[slot] & 1)
-                place[0] += 1
+    def on_all_shares(self, phase: i64) -> cython.void:
+        self.phase = phase
+        self.run_phase()
 
     @cfunc
     @nogil
     @exceptval(check=False)
-    def restart(self) -> cython.void:
-        for column in range(self.column_count):
-            self.primal_iterate[column] = self.primal_anchor[column] = self.primal[column]
-        for row in range(self.row_count):
-            self.dual_iterate[row] = self.dual_anchor[row] = self.signed_dual[2 * row] = self.multipliers[row]
-            self.signed_dual[2 * row + 1] = -self.multipliers[row]
+    def work_on(self, share: i64) -> cython.void:
+        if self.phase == PRIMAL_STEP:
+            self.step_primal(share)
+        elif self.phase == DUAL_STEP:
+            self.step_dual(share)
+        elif self.phase == MEASURE:
+            self.columns.measure(share)
+            self.rows.measure(share)
+        else:
+            self.columns.restart(share)
+            self.rows.restart(share)
+
+    @cfunc
+    @nogil
+    @exceptval(check=False)
+    def error(self) -> float:
+        """The length of the last step."""
+        primal_move, dual_move = self.columns.total_moved(), self.rows.total_moved()
+        return sqrt(self.balance * primal_move + dual_move / self.balance)
 
     @cfunc
     @nogil
     @exceptval(check=False)
     def rebalance(self) -> cython.void:
         """Move the balance part of the way to the ratio of the distances travelled since the last restart."""
-        primal_move = dual_move = 0.0
-        for column in range(self.column_count):
-            move = self.primal[column] - self.primal_anchor[column]
-            primal_move += move * move / self.column_step[column]
-        for row in range(self.row_count):
-            move = self.multipliers[row] - self.dual_anchor[row]
-            dual_move += move * move / self.row_step[row]
+        self.on_all_shares(MEASURE)
+        primal_move, dual_move = self.columns.total_moved(), self.rows.total_moved()
         if primal_move > 0 and dual_move > 0:
             self.balance *= min(2.0, max(0.5, sqrt(sqrt(dual_move / primal_move) / self.balance)))
 
     @cfunc
     @nogil
     @exceptval(check=False)
-    def step_primal(self, pull: float) -> float:
-        """Returns the squared length of the step."""
-        scale: float = 1 / self.balance
-        moved = 0.0
-        terms, signed_dual, signed = self.column_terms, self.signed_dual, self.signed_primal
-        for column in range(self.column_count):
+    def step_primal(self, share: i64) -> cython.void:
+        scale, pull, moved = 1 / self.balance, self.pull, 0.0
+        start, terms, duals = self.columns.start, self.columns.terms, self.rows.mirrored
+        iterate, mirrored = self.columns.iterate, self.columns.mirrored
+        for column in range(self.columns.share_start[share], self.columns.share_start[share + 1]):
             gradient = self.weights[column]
-            for slot in range(self.column_start[column], self.column_start[column + 1]):
-                gradient -= signed_dual[terms[slot]]
-            old = self.primal_iterate[column]
-            new: float = min(
-                self.upper[column], max(self.lower[column], old + scale * self.column_step[column] * gradient)
-            )
+            for slot in range(start[column], start[column + 1]):
+                gradient -= duals[terms[slot]]
+            old = iterate[column]
+            new: float = old + scale * self.columns.step[column] * gradient
+            new = min(self.upper[column], max(self.lower[column], new))
             reflected: float = 2 * new - old
-            self.primal[column], signed[2 * column], signed[2 * column + 1] = new, reflected, -reflected
-            self.primal_iterate[column] = reflected + pull * (self.primal_anchor[column] - reflected)
+            self.columns.value[column], mirrored[2 * column], mirrored[2 * column + 1] = new, reflected, -reflected
+            iterate[column] = reflected + pull * (self.columns.anchor[column] - reflected)
             moved += (new - old) * (new - old)
-        return moved
+        self.columns.moved[share] = moved
 
     @cfunc
     @nogil
     @exceptval(check=False)
-    def step_dual(self, pull: float) -> float:
-        """Returns the squared length of the step."""
-        moved = 0.0
-        terms, signed_primal, signed, balance = self.row_terms, self.signed_primal, self.signed_dual, self.balance
-        for row in range(self.row_count):
-            excess: float = 2 - (self.row_start[row + 1] - self.row_start[row])
-            for slot in range(self.row_start[row], self.row_start[row + 1]):
-                excess += signed_primal[terms[slot]]
-            old = self.dual_iterate[row]
-            new: float = max(0.0, old + balance * self.row_step[row] * excess)
-            following: float = 2 * new - old + pull * (self.dual_anchor[row] - 2 * new + old)
-            self.multipliers[row], self.dual_iterate[row] = new, following
-            signed[2 * row], signed[2 * row + 1] = following, -following
+    def step_dual(self, share: i64) -> cython.void:
+        balance, pull, moved = self.balance, self.pull, 0.0
+        start, terms, primals = self.rows.start, self.rows.terms, self.columns.mirrored
+        iterate, mirrored = self.rows.iterate, self.rows.mirrored
+        for row in range(self.rows.share_start[share], self.rows.share_start[share + 1]):
+            excess: float = 2 - (start[row + 1] - start[row])
+            for slot in range(start[row], start[row + 1]):
+                excess += primals[terms[slot]]
+            old = iterate[row]
+            new: float = max(0.0, old + balance * self.rows.step[row] * excess)
+            following: float = 2 * new - old + pull * (self.rows.anchor[row] - 2 * new + old)
+            self.rows.value[row], iterate[row] = new, following
+            mirrored[2 * row], mirrored[2 * row + 1] = following, -following
             moved += (new - old) * (new - old)
-        return moved
+        self.rows.moved[share] = moved
