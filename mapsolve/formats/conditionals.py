@@ -6,9 +6,9 @@ import numpy as np
 
 from mapsolve.kernels.io.rows import RowSums
 from mapsolve.model.flat import NOISY_MAX, FlatModel
+from mapsolve.model.precision import ROW_SUM_TOLERANCE
 
-_ROW_SUM_TOLERANCE = 1e-4  # Files hold about six digits.
-_ROUNDED_ROW_SUM_TOLERANCE = 0.01  # pgmpy admits this much.
+_PRINTED_ROUNDING = 1e-4  # Files hold about six digits.
 _SUM_ROUNDING = 1e-15
 
 
@@ -19,7 +19,7 @@ def is_bayesian(model: FlatModel) -> bool:
     children = model.scope_vars[model.scope_start[1:] - 1]
     if np.bincount(children).max() > 1 or not set(model.kind_codes) <= {NOISY_MAX}:
         return False
-    if RowSums(model.tables_and_rest[0].written_out).worst(_ROW_SUM_TOLERANCE)[0] > _ROW_SUM_TOLERANCE:
+    if RowSums(model.tables_and_rest[0].written_out).worst(_PRINTED_ROUNDING)[0] > _PRINTED_ROUNDING:
         return False
     parents = {child: model.scope(factor)[:-1].tolist() for factor, child in enumerate(children.tolist())}
     try:
@@ -33,9 +33,9 @@ def transposed_factor(model: FlatModel) -> int | None:
     """A factor whose rows do not sum to one, if all do once the first variable of each scope changes fastest."""
     sums = RowSums(model)
     for child_first in False, True:
-        other, _ = sums.worst(_ROUNDED_ROW_SUM_TOLERANCE, 2, child_first, child_slowest=not child_first)
-        if other <= _ROUNDED_ROW_SUM_TOLERANCE:
-            error, factor = sums.worst(clearly_worse := 2 * other + _ROW_SUM_TOLERANCE, 2)
+        other, _ = sums.worst(ROW_SUM_TOLERANCE, 2, child_first, child_slowest=not child_first)
+        if other <= ROW_SUM_TOLERANCE:
+            error, factor = sums.worst(clearly_worse := 2 * other + _PRINTED_ROUNDING, 2)
             return factor if error > clearly_worse else None
     return None
 

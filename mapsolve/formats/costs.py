@@ -10,10 +10,9 @@ import numpy as np
 from mapsolve.model.flat import SPARSE, TABLE, FlatModel
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.kinds.sparse import Sparse
+from mapsolve.model.precision import ALLOWANCE
 from mapsolve.model.variables import Variables
 from mapsolve.support.arrays import Ints
-
-_ROUNDING = 2.0**-48  # Well above the relative error of a few roundings to a double.
 
 
 def sparse_model(sizes: Ints, tables: Sequence[tuple[list[int], Sparse]]) -> FlatModel:
@@ -46,7 +45,7 @@ def _forbidden_defaults(model: FlatModel) -> frozenset[int]:
 def hopeless_loss(parts: Sequence[FlatModel], floor: float) -> float:
     """What a further factor must lose to reach the limit, whatever these gain."""
     gain = math.fsum(part.per_factor(part.ranges.greatest).clip(0).sum() for part in parts)
-    return gain - floor + (_ROUNDING * (gain + abs(floor)) if gain else 0)
+    return gain - floor + (ALLOWANCE * (gain + abs(floor)) if gain else 0)
 
 
 def _without_hopeless_entries(model: FlatModel, floor: float) -> FlatModel:
@@ -54,12 +53,12 @@ def _without_hopeless_entries(model: FlatModel, floor: float) -> FlatModel:
     if floor == -math.inf or model.ranges.least.min(initial=math.inf) > floor or model.ceiling == -math.inf:
         return model
     thresholds = np.full(len(greatest := model.ranges.greatest), floor)
-    if (helpers := int((greatest > 0)[model.table_of].sum())) > 0:
+    if (gainers := int((greatest > 0)[model.table_of].sum())) > 0:
         maxima = greatest[model.table_of]
         # Sums of decimals are rounded, so an entry too close to call stays, and is left to the floor.
-        gains = math.fsum(maxima.tolist()) - greatest + _ROUNDING * np.abs(maxima).sum()
-        helped = (gains > 0) & (helpers > (greatest > 0))
-        thresholds[helped] -= gains[helped] + _ROUNDING * abs(floor)
+        gains = math.fsum(maxima.tolist()) - greatest + ALLOWANCE * np.abs(maxima).sum()
+        helped = (gains > 0) & (gainers > (greatest > 0))
+        thresholds[helped] -= gains[helped] + ALLOWANCE * abs(floor)
     for factor, table in _sparse_tables(model).items():
         threshold = thresholds[model.table_of[factor]]
         listed, default = (np.where(values > threshold, values, -np.inf) for values in (table.values, table.default))
@@ -75,7 +74,7 @@ def limit_can_bind(model: FactorGraph) -> bool:
     flat = model.compact
     least = flat.constant + flat.per_factor(flat.ranges.least).sum()
     return model.floor > -math.inf and bool(
-        least - _ROUNDING * (largest_total(flat) + abs(flat.constant)) <= model.floor
+        least - ALLOWANCE * (largest_total(flat) + abs(flat.constant)) <= model.floor
     )
 
 

@@ -17,6 +17,7 @@ from mapsolve.support.errors import InputError, LimitError
 PathLike = str | os.PathLike[str]
 Bytes = np.ndarray[Any, np.dtype[np.uint8]]
 
+_PADDING = np.zeros(PADDING, np.uint8)
 _CHUNK = 1 << 20
 _KEPT_BYTES = 256 << 20
 # zlib-ng unpacks tables twice as fast as zlib, and long runs, as in a file past the limit, forty times.
@@ -97,7 +98,7 @@ def require_decoded(name: str) -> str:
 
 
 def padded(*parts: bytes) -> Bytes:
-    return np.concatenate([np.frombuffer(part, np.uint8) for part in (*parts, bytes(PADDING))])
+    return np.concatenate([*(np.frombuffer(part, np.uint8) for part in parts), _PADDING])
 
 
 def _read_sized(file: BufferedIOBase) -> Bytes:

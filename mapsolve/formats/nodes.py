@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
 from mapsolve.formats.files import PathLike, padded, require_decoded, shown_name
 from mapsolve.kernels.io.scanner import Scanner
+from mapsolve.model.flat import FlatModel
 from mapsolve.model.limits import MemoryLimit, require_entries
 from mapsolve.model.networks import BayesianNetwork
 from mapsolve.support.arrays import Floats
@@ -96,6 +97,9 @@ class Nodes:
             order = list(TopologicalSorter({child: table[0] for child, table in self._tables.items()}).static_order())
         except CycleError as error:
             raise InputError(f"{self.file}: the arcs form a cycle: {' -> '.join(map(repr, error.args[1]))}") from None
+        with suppress(InputError):  # Node by node, a fault is found again, with its line.
+            if network := self._all_at_once(order):
+                return network
         for child in order:
             parents, logs, line = self._tables.pop(child)
             with self.at(child, line):
@@ -104,3 +108,15 @@ class Nodes:
                 else:
                     self.model.add_cpt(child, parents, logs, log=True)
         return self.model
+
+    def _all_at_once(self, order: list[str]) -> BayesianNetwork | None:
+        """This spares the checks of each table by itself. None if there is a noisy-MAX node."""
+        scopes, tables = [], []
+        for child in order:
+            parents, logs, _ = self._tables[child]
+            if isinstance(logs, Causes):
+                return None
+            scopes.append([*map(self.variables.index, [*parents, child])])
+            tables.append(logs)
+        flat = FlatModel.of_tables(self.variables.sizes(), scopes, tables)
+        return BayesianNetwork.from_factor_graph(self.model.with_flat(flat))

@@ -11,12 +11,12 @@ import numpy as np
 from mapsolve.formats.files import PathLike, read_bytes, shown_name
 from mapsolve.formats.nodes import Causes, Nodes, log_probabilities, unsupported
 from mapsolve.model.networks import BayesianNetwork
+from mapsolve.model.precision import ROW_SUM_TOLERANCE
 from mapsolve.support.arrays import Floats
 from mapsolve.support.errors import InputError
 
 _PYAGRUM = re.compile(rb"<!-- This network was created by pyAgrum (\d{1,9})\.(\d{1,9})")
 _LAST_KNOWN_PYAGRUM = (3, 3)
-_ROW_SUM_TOLERANCE = 0.01 + 1e-12  # As for the rows of a table.
 
 
 def _root(path: PathLike, data: bytes, tag: str) -> Element:
@@ -25,15 +25,17 @@ def _root(path: PathLike, data: bytes, tag: str) -> Element:
         root = fromstring(data.lstrip())
     except (ParseError, LookupError, ValueError) as error:  # The last two are for encodings.
         raise InputError(f"{shown_name(path)}: cannot read this as XML: {error}") from None
-    for element in root.iter():
-        element.tag = element.tag.rpartition("}")[2].lower()
+    for spelling in {element.tag for element in root.iter()}:
+        if (plain := spelling.rpartition("}")[2].lower()) != spelling:
+            for element in root.iter(spelling):
+                element.tag = plain
     if root.tag != tag:
         raise InputError(f"{shown_name(path)}: expected the element <{tag}> at the top, found <{root.tag}>")
     return root
 
 
 def _texts(element: Element, tag: str) -> list[str]:
-    return ["".join(child.itertext()).strip() for child in element.findall(tag)]
+    return [("".join(each.itertext()) if len(each) else each.text or "").strip() for each in element.findall(tag)]
 
 
 def _text(element: Element, tag: str) -> str:
@@ -88,7 +90,7 @@ def _causes(node: Element, shape: list[int]) -> Causes:
     *sizes, size = shape
     rows = log_probabilities(_text(node, "parameters"), (sum(sizes) + 1) * size).reshape(-1, size)
     sums = (rows := np.exp(rows.clip(max=1))).sum(axis=1, keepdims=True)
-    if (errors := np.abs(sums - 1)).max() > _ROW_SUM_TOLERANCE:
+    if (errors := np.abs(sums - 1)).max() > ROW_SUM_TOLERANCE:
         raise InputError(f"row {errors.argmax() + 1} of its parameters does not sum to 1")
     rows /= sums
     strengths = _text(node, "strengths").split() or [str(state) for count in sizes for state in range(count)]
@@ -107,7 +109,7 @@ def read_xdsl(path: PathLike) -> BayesianNetwork:
     nodes, root = Nodes(path), _root(path, data, "smile")
     pyagrum = tuple(map(int, found.groups())) if (found := _PYAGRUM.search(data)) else ()
     listed = root.findall("nodes/*")
-    for node in *root.findall("dynamic/*"), *root.findall("nodes/*[@dynamic]"):
+    for node in *root.findall("dynamic/*"), *(node for node in listed if "dynamic" in node.attrib):
         with nodes.at(node.get("id", "")):
             raise InputError("the network is dynamic; unroll it in GeNIe, and save the result")
     for node in listed:

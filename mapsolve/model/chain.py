@@ -9,6 +9,7 @@ import numpy as np
 
 from mapsolve.model.factor import log_table
 from mapsolve.model.networks import BayesianNetwork
+from mapsolve.model.precision import SUM_TOLERANCE
 from mapsolve.model.variables import Variables
 from mapsolve.support.arrays import Floats
 from mapsolve.support.checks import check_count
@@ -16,8 +17,6 @@ from mapsolve.support.errors import InputError
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
-
-_SUM_TOLERANCE = 1e-6
 
 
 def _scaled(rows: Floats) -> Floats:
@@ -35,7 +34,7 @@ class MarkovChain:
         self.transition = matrix = np.array(transition, float)
         if matrix.ndim != 2 or not matrix.shape[0] == matrix.shape[1] > 0:
             raise InputError(f"the transition matrix must be square, not of shape {matrix.shape}")
-        for row in np.flatnonzero(np.abs(matrix.sum(axis=1) - 1) > _SUM_TOLERANCE)[:1]:
+        for row in np.flatnonzero(np.abs(matrix.sum(axis=1) - 1) > SUM_TOLERANCE)[:1]:
             hint = "; its columns do, so transpose it" * np.allclose(matrix.sum(axis=0), 1)
             raise InputError(f"row {row} of the transition matrix sums to {matrix[row].sum():.7g}, not 1{hint}")
         self._names = Variables()
@@ -46,7 +45,7 @@ class MarkovChain:
         initial = np.full(len(matrix), 1 / len(matrix)) if initial is None else initial
         log_table(initial, False, "the initial distribution")
         self.initial = np.array(initial, float)
-        if self.initial.shape != (len(matrix),) or abs(self.initial.sum() - 1) > _SUM_TOLERANCE:
+        if self.initial.shape != (len(matrix),) or abs(self.initial.sum() - 1) > SUM_TOLERANCE:
             raise InputError(f"the initial distribution must be {len(matrix)} probabilities that sum to 1")
         self.transition.flags.writeable = self.initial.flags.writeable = False  # An edit would escape these checks.
 

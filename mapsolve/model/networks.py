@@ -12,6 +12,7 @@ import numpy as np
 from mapsolve.model.factor import Factor, name_list
 from mapsolve.model.flat import NOISY_MAX, Block, FlatModel
 from mapsolve.model.graph import FactorGraph
+from mapsolve.model.precision import ROW_SUM_TOLERANCE
 from mapsolve.support.arrays import Floats
 from mapsolve.support.checks import as_list, check_kind, check_ordered
 from mapsolve.support.errors import InputError
@@ -20,8 +21,6 @@ if TYPE_CHECKING:
     import networkx as nx
     from numpy.typing import ArrayLike
 
-# Published tables are rounded, some to two digits. They are still used as given.
-_ROW_SUM_TOLERANCE = 0.01 + 1e-12
 # The attributes under which networkx and other libraries keep what we call a potential.
 _NAMES_A_VALUE = re.compile("weight|potential|factor|table|cost|energy|bias|coupling|capacity|unary|pairwise", re.I)
 
@@ -30,6 +29,13 @@ def _attribute(attributes: dict[str, Any], key: str, node: Hashable) -> Any:
     if key not in attributes:
         raise InputError(f"node {node!r} has no attribute {key!r}")
     return attributes[key]
+
+
+def _has_unit_rows(model: FlatModel) -> bool:
+    """Whether all factors are plain tables whose rows pass for distributions."""
+    from mapsolve.kernels.io.rows import RowSums
+
+    return model.is_plain and RowSums(model).worst(ROW_SUM_TOLERANCE)[0] <= ROW_SUM_TOLERANCE
 
 
 class _Network(FactorGraph):
@@ -87,7 +93,7 @@ class BayesianNetwork(_Network):
         *parents, child = scope
         owner = f"the table of {self.variables.name(child)!r}"
         sums = np.exp(np.minimum(log_values, 700.0)).sum(axis=-1)
-        if (wrong := np.abs(sums - 1) > _ROW_SUM_TOLERANCE).any():
+        if (wrong := np.abs(sums - 1) > ROW_SUM_TOLERANCE).any():
             row = np.unravel_index(wrong.argmax(), sums.shape)
             names, states = self.variables.name, self.variables.state_names
             given = {names(parent): states(parent)[state] for parent, state in zip(parents, row, strict=True)}
@@ -177,11 +183,14 @@ class BayesianNetwork(_Network):
         network.variables, network.floor = model.variables.copy(), model.floor
         network.objective_sign = model.objective_sign
         flat = model.compact
-        for factor in range(flat.factor_count):
-            if kind := flat.factor_kinds[factor]:
+        checked, scope_vars = _has_unit_rows(flat), flat.scope_vars.tolist()
+        for factor, (start, end) in enumerate(itertools.pairwise(flat.scope_start.tolist())):
+            if checked:
+                network._admit(scope_vars[start:end], None)
+            elif kind := flat.factor_kinds[factor]:
                 network._admit_structured(Block(flat.scope(factor)[None], flat.entries(factor)[None], kind))
             else:
-                network._admit(flat.scope(factor).tolist(), flat.table(factor))
+                network._admit(scope_vars[start:end], flat.table(factor))
         network._factors = (flat, [])
         _ = network.compact  # Refuses a variable without a table.
         return network

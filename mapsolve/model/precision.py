@@ -15,6 +15,8 @@ TOLERANCE = 1e-6
 ROUNDING = 2.0**-46  # 64 units in the last place, relative to the magnitude of a sum.
 ALLOWANCE = ROUNDING / 4  # What is added to a computed bound, relative to the magnitude of its terms.
 EXACT_WHOLES = 2.0**53  # Sums of whole numbers are exact up to here.
+# How far a distribution may miss a sum of one. Published conditional tables are rounded, some to two digits.
+SUM_TOLERANCE, ROW_SUM_TOLERANCE = 1e-6, 0.01 + 1e-12
 _CLOSING_SHARE = 1 / (1 + ALLOWANCE / ROUNDING)  # Of the tolerance; the allowance takes the rest.
 _SHARE_OF_HALF_STEP = 1 / 500  # A `Lattice` gives engines the rest, and needs this much room to find the steps.
 _SURELY_RECOVERED = 2.0**50  # Steps, below which scaling a decimal and rounding it gives its digits back.

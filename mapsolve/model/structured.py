@@ -18,13 +18,12 @@ from mapsolve.model.kinds.linear import Linear
 from mapsolve.model.kinds.nogood import Nogood
 from mapsolve.model.kinds.noisy_max import NoisyMax
 from mapsolve.model.kinds.sparse import Sparse
-from mapsolve.model.precision import as_wholes
+from mapsolve.model.precision import SUM_TOLERANCE, as_wholes
 from mapsolve.model.variables import Variables
 from mapsolve.support.arrays import Floats
 from mapsolve.support.errors import InputError
 
 _LARGEST = 1e100
-_SUM_TOLERANCE = 1e-6  # Of a distribution.
 Transition = tuple[Hashable, Hashable, Hashable, float]
 
 
@@ -235,7 +234,7 @@ def noisy_max(variables: Variables, child: Hashable, parents: Any, effects: Any,
         role = f"the effects of {variables.name(parent)!r}"
         tables[role] = _numbers(table, role, (variables.size(parent), levels))
     for role, table in tables.items():
-        if table.min() < 0 or np.abs(table.sum(axis=1) - 1).max() > _SUM_TOLERANCE:
+        if table.min() < 0 or np.abs(table.sum(axis=1) - 1).max() > SUM_TOLERANCE:
             raise InputError(f"{role} must be probabilities that sum to 1 over the child's states")
     terms = NoisyMax.of_effects(np.concatenate(list(tables.values()))[:, rising]).terms
     return _block(scope, NOISY_MAX, NoisyMax(terms[:, rising]).block())

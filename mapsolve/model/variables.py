@@ -43,10 +43,11 @@ def _parse_states(states: States, owner: str) -> tuple[int, dict[Hashable, int] 
         check_ordered(f"{owner}: the states", states)
         index_of = {}
         for index, name in enumerate(states):
-            if not _is_hashable(name):
-                raise InputError(f"{owner}: {name!r} cannot be the name of a state: it is not hashable")
-            if index_of.setdefault(name, index) != index:
-                raise InputError(f"{owner}: the state name {name!r} is used twice")
+            try:
+                if index_of.setdefault(name, index) != index:
+                    raise InputError(f"{owner}: the state name {name!r} is used twice")
+            except TypeError:
+                raise InputError(f"{owner}: {name!r} cannot be the name of a state: it is not hashable") from None
         size = len(index_of)
     if not 1 <= size <= MOST_STATES:
         raise InputError(f"{owner}: the number of states must be 1 to {MOST_STATES:,}, not {size}")

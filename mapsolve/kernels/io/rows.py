@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from cython import bint, cclass, final
 from cython import longlong as i64
-from cython.cimports.libc.math import exp, fabs
+from cython.cimports.libc.math import INFINITY, exp, fabs
 from cython.cimports.mapsolve.kernels.base import ModelKernel
 
 
@@ -37,7 +37,8 @@ class RowSums(ModelKernel):
                 total: float = 0.0
                 entry: float = 0.0
                 for state in range(size):
-                    entry = exp(entries[state * rows + row if child_slowest else row * size + state])
+                    entry = entries[state * rows + row if child_slowest else row * size + state]
+                    entry = exp(entry) if entry > -INFINITY else 0  # Many tables are mostly zeros.
                     total += entry
                 error: float = fabs(total - 1) - share_of_last * min(entry, 1.0)
                 if error > worst:
