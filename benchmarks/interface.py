@@ -47,6 +47,7 @@ m = FactorGraph(); [m.add_variable(f"v{v}", 2) for v in range(n)]; [m.add_factor
 m = FactorGraph(); m.add_factors(m.add_variables(n, 2)[:, None], [1, 2]); m.flat
 m = BayesianNetwork(); m.add_variables(n, 2); [m.add_cpt(v, [], [0.5, 0.5]) for v in range(n)]; m.flat
 [(net.parents(v), net.children(v), net.cpt(v)) for v in net.variables.names()] | net.ancestral_order()
+[*map(net.states, net.variables)]
 grid.factors | [grid.factor(v) for v in range(n)] | BayesianNetwork.from_factor_graph(net.to_factor_graph())
 BayesianNetwork.from_networkx(net.to_networkx()) | MarkovRandomField.from_networkx(field.to_networkx())
 to_pgmpy(short_net) | from_pgmpy(twin)

@@ -33,8 +33,16 @@ FUNCTIONS = [name for name in mapsolve.__all__ if name not in UNTRIED and not na
 MEMBERS = {
     "generate": [*generate.FAMILIES, "segmentation", "denoising"],
     "plots": ["convergence", "fractional_graph", "model_gaps", "phase_diagram", "save", "tight_share"],
-    "BayesianNetwork": ["add_cpt", "parents", "children", "cpt", "from_factor_graph", "from_networkx"],
-    "MarkovRandomField": ["add_variables", "add_factor", "add_factors", "log_value", "factor", "from_networkx"],
+    "BayesianNetwork": ["add_cpt", "states", "parents", "children", "cpt", "from_factor_graph", "from_networkx"],
+    "MarkovRandomField": [
+        "add_variables",
+        "add_factor",
+        "add_factors",
+        "log_value",
+        "factor",
+        "states",
+        "from_networkx",
+    ],
     "Factor": ["restrict", "__getitem__", "rows"],
     "IntegerProgram": ["decode", "indicator", "write"],
     "JunctionTree": ["solve", "marginals", "log_partition"],

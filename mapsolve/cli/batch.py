@@ -1,9 +1,7 @@
 """`mapsolve batch`."""
 
 import json
-import sys
 from collections import Counter
-from contextlib import nullcontext
 from typing import Any
 
 import click
@@ -45,10 +43,8 @@ def command(
         evidence, paths = paths[1], paths[:1]
     if evidence is not None and no_evidence:
         raise InputError("--evidence and --no-evidence contradict each other")
-    if as_json and output == "-":
-        raise InputError("--json and --output - would share standard output")
-    output = output or (None if as_json else "-")
-    with nullcontext() if output == "-" and sys.stdout.isatty() else job_progress() as show:
+    output = common.rows_output(output, as_json)
+    with job_progress(output) as show:
         rows = batch(paths, output, evidence=evidence, evidence_files=not no_evidence, on_progress=show, **options)
     counts = Counter(row["status"] or "error" for row in rows)
     if as_json:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import click
 
-from mapsolve.formats import READABLE, read
+from mapsolve.formats import READABLE, read, suffix_of
 from mapsolve.formats.evidence import read_evidence
 from mapsolve.formats.files import beside
 from mapsolve.formats.output import check_output
@@ -85,6 +85,7 @@ class Job(NamedTuple):
     """A model and evidence, as the command line named them."""
 
     path: str
+    format: str
     model: FactorGraph
     evidence: dict[Hashable, Hashable]
     evidence_path: str | None
@@ -93,8 +94,7 @@ class Job(NamedTuple):
     def check_outputs(self, *paths: str | None) -> None:
         """Refuse, before the work starts, an output that cannot be written or would replace another file of the job."""
         given = [path for path in paths if path is not None]
-        if self.as_json and "-" in given:
-            raise InputError("--json and --output - would share standard output")
+        _refuse_sharing(self.as_json, given)
         for path in given:
             check_output(path, [self.path, self.evidence_path])
         if len(set(map(os.path.realpath, given))) < len(given):
@@ -131,6 +131,23 @@ def shown(name: object) -> str:
 def note(message: str) -> None:
     """One line on standard error."""
     click.echo(f"mapsolve: {printable(message)}", err=True)
+
+
+def note_losses(losses: Iterable[str], output: str) -> None:
+    """Tell what a model's file could not hold."""
+    for loss in losses:
+        note(f"in {output}, {loss}")
+
+
+def rows_output(output: str | None, as_json: bool) -> str | None:
+    """Where a batch or a study writes its rows: to standard output, unless a file is named or JSON goes there."""
+    _refuse_sharing(as_json, [output])
+    return output or (None if as_json else "-")
+
+
+def _refuse_sharing(as_json: bool, outputs: Iterable[str | None]) -> None:
+    if as_json and "-" in outputs:
+        raise InputError("--json and --output - would share standard output")
 
 
 def note_failures(rows: list[dict[str, str]], output: str | None) -> int:
@@ -170,7 +187,9 @@ def takes_model(command: Command) -> Command:
     ) -> int:
         if evidence and no_evidence:
             raise InputError("--evidence and --no-evidence contradict each other")
-        model = read(path, options.pop("model_format"))
+        if evidence and "=" in evidence and not os.path.exists(evidence):
+            raise InputError(f"--evidence takes a file, and there is none named {evidence}; --given takes NAME=STATE")
+        model = read(path, model_format := options.pop("model_format"))
         if options.pop("ignore_limit"):
             model.floor = -math.inf
         evidence_path = evidence or (None if no_evidence else beside(path, ".evid"))
@@ -179,6 +198,6 @@ def takes_model(command: Command) -> Command:
             from mapsolve.formats.spelling import Speller
 
             observed |= Speller(model.variables).observations(given)
-        return command(Job(path, model, observed, evidence_path, as_json), **options)
+        return command(Job(path, model_format or suffix_of(path), model, observed, evidence_path, as_json), **options)
 
     return load

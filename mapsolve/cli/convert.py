@@ -1,7 +1,5 @@
 """`mapsolve convert`."""
 
-import math
-
 import click
 
 from mapsolve.cli import common
@@ -27,16 +25,13 @@ Examples:
     help="OUT's format. Default: by its suffix.",
 )
 def command(source: str, target: str, model_format: str | None, to: str | None) -> int:
-    """Write a model in another format, and say what that cannot hold."""
+    """Write a model in another format, and say what is lost."""
     check_output(target, [source])
     model = read(source, model_format)
     if (to or suffix_of(target)) in _PROGRAMS:
         from mapsolve.queries.program import integer_program
 
         integer_program(model).write(target, to)
-        losses = ["the limit on the total is dropped"] * (model.floor > -math.inf)
     else:
-        losses = write(model, target, to)
-    for loss in losses:
-        common.note(f"in {target}, {loss}")
+        common.note_losses(write(model, target, to), target)
     return 0

@@ -55,6 +55,5 @@ def command(family: str, settings: tuple[str, ...], seed: int, output: str, to: 
     if "seed" in given:
         common.refuse_options("seed=", "seed")
     parameters = parameters_of(family, {"seed": seed} | given)
-    for loss in write(FAMILIES[family](**parameters), output, to):
-        common.note(f"in {output}, {loss}")
+    common.note_losses(write(FAMILIES[family](**parameters), output, to), output)
     return 0

@@ -38,7 +38,7 @@ def command(
     memory_limit: str | None,
     output: str | None,
 ) -> int:
-    """Find the best states of some variables, summing out the rest."""
+    """Maximise over some variables, summing out the rest."""
     query = query or (None if names else beside(job.path, ".query"))
     if bool(query) == bool(names):
         raise InputError("name the variables to maximise over either with --query FILE or with --variable NAME")

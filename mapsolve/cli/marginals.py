@@ -62,6 +62,8 @@ def command(job: common.Job, soft: list[str], names: list[str], joint: bool, out
     rows = {name: found[name] for name in chosen or found}
     numbers = [list(map(finite_or_none, row.values())) for row in rows.values()]
     answer = {"max_marginals" if options["maximize"] else "marginals": numbers, "variables": list(map(str, rows))}
+    if job.model.variables.have_named_states:
+        answer["state_names"] = [list(map(str, row)) for row in rows.values()]
     with job.writing(output, lambda path: write_marginals(path, found.arrays)):
         job.emit(answer | {"exact": found.exact, "converged": found.converged}, lambda: _describe(found, rows))
     return 0

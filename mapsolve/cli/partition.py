@@ -40,7 +40,7 @@ def command(
     memory_limit: str | None,
     output: str | None,
 ) -> int:
-    """Sum over all assignments: log Z, or the probability of evidence."""
+    """Give log Z, or the probability of the evidence."""
     job.check_outputs(output)
     wanted, likelihoods = Speller(job.model.variables).observations(event, "--event"), soft_evidence(job, soft)
     if method == "exact":

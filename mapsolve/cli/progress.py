@@ -69,9 +69,9 @@ def solve_progress(objective_sign: int | None) -> Iterator[Callable[[Progress], 
 
 
 @contextmanager
-def job_progress() -> Iterator[Callable[[int, int], None] | None]:
-    """An `on_progress` for `run_jobs` that shows a bar."""
-    if not sys.stderr.isatty():
+def job_progress(output: str | None) -> Iterator[Callable[[int, int], None] | None]:
+    """An `on_progress` for `run_jobs` that shows a bar, unless the rows themselves go to the terminal."""
+    if not sys.stderr.isatty() or (output == "-" and sys.stdout.isatty()):
         yield None
         return
     from rich import progress

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator
 from typing import Any
 
 import click
@@ -15,7 +14,7 @@ from mapsolve.model.result import Result
 from mapsolve.queries.evidence import SoftEvidence, hard_evidence, log_likelihoods, only_exclude
 from mapsolve.queries.options import make_limits
 from mapsolve.queries.solve import METHODS, solve
-from mapsolve.support.display import text_table
+from mapsolve.support.display import listing, text_table
 from mapsolve.support.errors import InputError
 
 _MOST_ON_A_TERMINAL = 200
@@ -89,7 +88,7 @@ def command(
         if verbose and result.statistics:
             more["statistics"] = result.statistics.to_dict()
             lines += ["", str(result.statistics)]
-        job.emit(result.to_dict() | more, lambda: [*_describe(result), *lines])
+        job.emit(result.to_dict() | _by_name(job, result) | more, lambda: [_describe(job, result), *lines])
     return 130 if result.stopped_by == "interrupt" else int(not found)
 
 
@@ -141,5 +140,18 @@ def _on_cluster(job: common.Job, scheduler: str, method: str, **options: Any) ->
     return solve_on_cluster(job.model, scheduler, job.evidence, **options)
 
 
-def _describe(result: Result) -> Iterator[str]:
-    yield text_table(result.summary(_MOST_ON_A_TERMINAL if sys.stdout.isatty() else None))
+def _by_name(job: common.Job, result: Result) -> dict[str, Any]:
+    """For JSON, where the indices in `states` are not the names."""
+    variables = job.model.variables
+    if not (job.as_json and (variables.are_named or variables.have_named_states) and result.assignment):
+        return {}
+    return {"assignment": {str(name): state for name, state in result.assignment.items()}}
+
+
+def _describe(job: common.Job, result: Result) -> str:
+    most = _MOST_ON_A_TERMINAL if sys.stdout.isatty() else None
+    rows = result.summary(most)
+    if job.format in ("wcnf", "cnf") and result.states is not None:  # These files count from 1, and we do from 0.
+        literals = (number if state else -number for number, state in enumerate(result.states.tolist(), 1))
+        rows.append(("literals", listing(literals, len(result.states), most, " ")))
+    return text_table(rows)

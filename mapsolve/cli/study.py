@@ -1,9 +1,8 @@
 """`mapsolve study`."""
 
 import json
-import sys
+import os
 from collections import Counter
-from contextlib import nullcontext
 from typing import Any
 
 import click
@@ -64,19 +63,20 @@ def command(
     as_json: bool,
     **options: Any,
 ) -> int:
-    """Measure tightness over a family's parameters, or over a folder of models."""
+    """Measure tightness over a family or a folder of models."""
+    if settings and os.path.isfile(source):
+        raise InputError(f"{source}: a study takes one folder, not a list of files")
     parameters = {name: _values(text) for name, text in parse_parameters(settings).items()}
     swept = [name for name, values in parameters.items() if len(values) > 1]
-    if as_json and output == "-":
-        raise InputError("--json and --output - would share standard output")
+    output = common.rows_output(output, as_json)
     if plot is not None:
         if plot == output:
             raise InputError("--plot needs a file of its own")
         if family_named(source) and len(swept) not in (1, 2):
             raise InputError("for a family, --plot needs one or two parameters with several values")
         plots.check_picture(plot)
-    output, names = output or (None if as_json else "-"), relaxations.replace(",", " ").split()
-    with nullcontext() if output == "-" and sys.stdout.isatty() else job_progress() as show:
+    names = relaxations.replace(",", " ").split()
+    with job_progress(output) as show:
         rows = study(source, parameters, relaxations=names, output=output, on_progress=show, **options)
     if as_json:
         click.echo(json.dumps({"rows": rows}))

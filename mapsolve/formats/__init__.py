@@ -13,6 +13,7 @@ READABLE = (*WRITABLE, "wcnf", "cnf", "opb", "wbo", "net", "hugin", "xmlbif", "b
 # Files of other solvers, which would otherwise be tried as UAI.
 _UNSUPPORTED = {
     "qpbo": "quadratic pseudo-Boolean",
+    "qubo": "qbsolv",
     "pre": "pedigree",
     "bep": "satellite scheduling",
     "erg": "Ergo",
@@ -41,15 +42,27 @@ def _chosen(path: PathLike, format: str | None, known: tuple[str, ...], verb: st
     return name
 
 
+def _read_unknown(path: PathLike) -> FactorGraph:
+    """A file whose suffix names no format is tried as UAI."""
+    suffix, choice = suffix_of(path), f"choose from {', '.join(READABLE)}"
+    if path != "-" and os.path.isdir(path):
+        raise InputError(f"{shown_name(path)}: this is a folder, which only batch and study take")
+    if kind := _UNSUPPORTED.get(suffix):
+        advice = "in Python, from_qubo takes the matrix" if suffix == "qubo" else choice
+        raise InputError(f"{shown_name(path)}: cannot read {kind} (.{suffix}) files; {advice}")
+    try:
+        return read(path, "uai")
+    except InputError as error:
+        if "MARKOV or BAYES" not in str(error):
+            raise
+        raise InputError(f"{error}; if the file is not UAI, name its format: {choice}") from None
+
+
 def read(path: PathLike, format: str | None = None) -> FactorGraph:
     """Read a model in `format`, or else the one that its suffix names, or else UAI. `-` is standard input."""
     _check_arguments(path, format)
     if format is None and suffix_of(path) not in READABLE:
-        if kind := _UNSUPPORTED.get(suffix := suffix_of(path)):
-            raise InputError(
-                f"{shown_name(path)}: cannot read {kind} (.{suffix}) files; choose from {', '.join(READABLE)}"
-            )
-        format = "uai"
+        return _read_unknown(path)
     match name := _chosen(path, format, READABLE, "read"):
         case "uai" | "lg":
             from mapsolve.formats.uai import read_uai

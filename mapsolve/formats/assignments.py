@@ -1,6 +1,7 @@
 """Reading the assignment in a result file, whether we wrote it or toulbar2 did."""
 
 import json
+import re
 from typing import Any
 
 from mapsolve.formats.files import PathLike, read_bytes, shown_name
@@ -23,7 +24,7 @@ def read_assignment(path: PathLike, variables: Variables) -> Ints:
     try:
         if is_json:
             return _from_words(list(map(str, _json_states(text))), variables)
-        lines = text.split("\n")
+        lines = re.split(r"[\r\n]+", text)
         words = lines[-1].split()
         if lines[0].strip() in _TASKS:
             if words[0] != str(len(words) - 1):

@@ -61,7 +61,7 @@ def frame_rows(frame: Any, model: FactorGraph) -> list[Evidence]:
 
 def _refuse_lost_states(model: FactorGraph, variable: Hashable, cells: list[Any]) -> None:
     """A missing cell may have been a state such as "None", unless that state has come through in another cell."""
-    states = model.variables.state_names(model.variables.index(variable))
+    states = model.states(variable)
     for state in () if isinstance(states, range) else _MISSING_TO_PANDAS.intersection(states):
         if None in cells and state not in cells:
             raise InputError(

@@ -50,10 +50,8 @@ class _Indices:
         return [int(number)] if not isinstance(number, str) and 0 <= number < self._count and not number % 1 else []
 
 
-def _only(matches: list[Hashable], given: object, missing: str) -> Hashable:
-    if len(matches) != 1:
-        raise InputError(f"{given!r} could mean {' or '.join(map(repr, matches))}" if matches else missing)
-    return matches[0]
+def _no_single_match(matches: list[Hashable], given: object, missing: str) -> InputError:
+    return InputError(f"{given!r} could mean {' or '.join(map(repr, matches))}" if matches else missing)
 
 
 class Speller:
@@ -81,7 +79,9 @@ class Speller:
         return any(spellings.matches(given) for spellings in self._all_states)
 
     def variable(self, given: object) -> Hashable:
-        return _only(self._names.matches(given), given, f"there is no variable named {given!r}")
+        if len(matches := self._names.matches(given)) == 1:
+            return matches[0]
+        raise _no_single_match(matches, given, self._variables.unknown(given))
 
     def states(self, variable: Hashable, given: object) -> list[Hashable]:
         if variable not in self._states:
@@ -94,7 +94,7 @@ class Speller:
             return matches[0]
         names = self._variables.state_names(self._variables.index(variable))
         missing = f"variable {variable!r} has no state {given!r}; its states are {listing(names, len(names), 8)}"
-        return _only(matches, given, missing)
+        raise _no_single_match(matches, given, missing)
 
     def observations(self, texts: Iterable[str], option: str = "--given") -> dict[Hashable, Hashable]:
         """Evidence from texts of the form NAME=STATE, where either side may hold an equals sign itself."""

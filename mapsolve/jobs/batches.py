@@ -70,12 +70,12 @@ class _Cases:
 
     def _named_states(self, row: Row) -> Evidence:
         """What a stored row's indices stand for in this model."""
-        indices, variables = row["states"].split(), self._model.variables
+        indices = row["states"].split()
         if not indices or not self.columns:
             return {}
         try:
             pairs = zip(self.columns, map(int, indices), strict=True)
-            return {name: variables.state_names(variables.index(name))[index] for name, index in pairs}
+            return {name: self._model.states(name)[index] for name, index in pairs}
         except (ValueError, IndexError):
             raise InputError("its states do not fit the model; delete the row to redo it") from None
 

@@ -16,7 +16,7 @@ from mapsolve.model.limits import MOST_ENTRIES, MemoryLimit
 from mapsolve.model.variables import Assignment, Variables
 from mapsolve.support.arrays import Floats
 from mapsolve.support.checks import check_count, check_flag, check_kind, check_ordered, wrong
-from mapsolve.support.display import PREVIEW, listing, printable
+from mapsolve.support.display import PREVIEW, columns_table, listing, printable
 from mapsolve.support.errors import InputError, LimitError
 
 if TYPE_CHECKING:
@@ -27,8 +27,8 @@ _MOST_AXES = 64  # Of a NumPy array.
 KIND_NAMES = "table", "clause", "sparse table", "linear constraint", "all-different", "automaton", "noisy-MAX"
 
 
-def log_table(table: ArrayLike, log: bool, owner: object) -> Floats:
-    """A checked copy of a table, as log values. `owner` names it in errors."""
+def log_table(table: ArrayLike, log: bool, owner: object, if_negative: str = "") -> Floats:
+    """A checked copy of a table, as log values. `owner` names it in errors, and `if_negative` adds advice."""
     check_flag("log", log)
     if type(table).__name__ == "MaskedArray" and np.ma.is_masked(table):  # `numpy.ma` is slow to load.
         raise InputError(f"{owner}: the table has masked entries; fill them in")
@@ -42,7 +42,8 @@ def log_table(table: ArrayLike, log: bool, owner: object) -> Floats:
     if (bad := to_log_values(values.reshape(-1), bool(log))) >= 0:
         place = tuple(map(int, np.unravel_index(bad, values.shape)))
         allowed = "between -1e100 and 1e100, or -inf" if log else "finite and 0 or more"
-        raise InputError(f"{owner}: entry {place} is {given[place]}, but must be {allowed}")
+        advice = f"; {if_negative}" if if_negative and not log and given[place] < 0 else ""
+        raise InputError(f"{owner}: entry {place} is {given[place]}, but must be {allowed}{advice}")
     return values
 
 
@@ -182,8 +183,7 @@ class Factor:
             check_count("most", most, 0)
         entries = zip(itertools.product(*self.states.values()), self.table.reshape(-1)[:most], strict=False)
         rows = [[*map(str, self.scope), "value"], *([*map(str, states), f"{value:.6g}"] for states, value in entries)]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        return [printable("  ".join(map(str.ljust, row, widths)).rstrip()) for row in rows]
+        return columns_table([[*map(printable, row)] for row in rows]).split("\n")
 
     def __str__(self) -> str:
         hidden = self.log_table.size - _MOST_ROWS_SHOWN

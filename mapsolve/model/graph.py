@@ -20,6 +20,8 @@ from mapsolve.support.errors import InputError, MapsolveError
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
+_USE_LOG = "scores that add up need log=True"
+
 
 class FactorGraph:
     """Discrete variables, and factors whose product scores each assignment.
@@ -68,6 +70,10 @@ class FactorGraph:
         """Add `count` like variables, named by their positions, and return those names."""
         return self.variables.add_many(count, states)
 
+    def states(self, name: Hashable) -> Sequence[Hashable]:
+        """The names of a variable's states, in the order of its axis in a table."""
+        return self.variables.state_names(self.variables.index(name))
+
     def add_factor(self, scope: Iterable[Hashable], table: ArrayLike, *, log: bool = False) -> None:
         """Add a factor whose table has one axis per variable, in scope order. A zero forbids a combination."""
         names = name_list(scope)
@@ -75,7 +81,7 @@ class FactorGraph:
         variables = [self.variables.index(name) for name in names]
         if len(set(variables)) < len(variables):
             raise InputError(f"{owner}: a variable appears twice in the scope")
-        values = log_table(table, log, owner)
+        values = log_table(table, log, owner, _USE_LOG)
         if values.shape != (shape := tuple(map(self.variables.size, variables))):
             raise InputError(f"{owner}: the table has shape {values.shape}, but the scope needs {shape}")
         self._admit(variables, values)
@@ -97,7 +103,7 @@ class FactorGraph:
         if variables.ndim != 2:
             raise InputError(f"add_factors: scopes must have shape (factors, arity), not {variables.shape}")
         count, arity = variables.shape
-        values = log_table(tables, log, "add_factors")
+        values = log_table(tables, log, "add_factors", _USE_LOG)
         shared = values.ndim == arity
         if not shared and (values.ndim != arity + 1 or len(values) != count):
             raise InputError(f"add_factors: {count} scopes of {arity} variables do not fit tables of {values.shape}")
@@ -113,7 +119,7 @@ class FactorGraph:
         """Give `factors[index]` another table, on the same scope. Factors that shared the old one keep it."""
         flat, index = self._packed(), self._factor_index(index)
         owner, scope = f"factor {index}", flat.scope(index)
-        values = log_table(table, log, owner)
+        values = log_table(table, log, owner, _USE_LOG)
         if values.shape != (shape := tuple(flat.sizes[scope].tolist())):
             raise InputError(f"{owner}: the table has shape {values.shape}, but the scope needs {shape}")
         self._admit_again(scope.tolist(), values)

@@ -263,13 +263,13 @@ class MarkovRandomField(_Network):
             else:
                 _refuse_other_values(attributes, place)
                 if len(scope) == 2 and frozenset(scope) not in covered:
-                    field.add_factor(scope, np.ones([field.variables.size(field.variables.index(v)) for v in scope]))
+                    field.add_factor(scope, np.ones([len(field.states(name)) for name in scope]))
         return field
 
     def _add_named(self, factor: Factor, place: str) -> None:
         """Add a factor, unless it names the states otherwise than their nodes do."""
         for name, states in factor.states.items():
-            own = list(self.variables.state_names(self.variables.index(name)))
+            own = list(self.states(name))
             if list(states) not in (own, list(range(len(own)))):
                 raise InputError(f"{place}: a factor gives {name!r} the states {list(states)}, but its node has {own}")
         self.add_factor(factor.scope, factor.log_table, log=True)

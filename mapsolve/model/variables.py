@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from array import array
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,14 @@ from mapsolve.kernels.tables import first_misfit
 from mapsolve.model.limits import MOST_STATES, MOST_VARIABLES, require_variables
 from mapsolve.support.arrays import Ints
 from mapsolve.support.checks import as_list, check_ordered, wrong
+from mapsolve.support.display import PREVIEW, listing
 from mapsolve.support.errors import InputError
 
 Assignment = Mapping[Any, Any]
 States = int | Iterable[Hashable]
+
+# The search for a name like a wrong one must stay quick, and should suggest only near misses.
+_MOST_COMPARED, _LONGEST_COMPARED, _LEAST_LIKENESS = 10_000, 100, 0.75
 
 
 def _is_index(name: object) -> bool:
@@ -69,6 +74,9 @@ class Variables:
 
     def __len__(self) -> int:
         return len(self._sizes)
+
+    def __repr__(self) -> str:
+        return f"<Variables: {listing(map(repr, self), len(self), PREVIEW)}>"
 
     def __contains__(self, name: Hashable) -> bool:
         return self._find(name) is not None
@@ -138,7 +146,7 @@ class Variables:
         return self._name_of.get(variable, variable)
 
     def names(self) -> list[Hashable]:
-        return [self._name_of.get(variable, variable) for variable in range(len(self))]
+        return list(self)
 
     def state_names(self, variable: int) -> Sequence[Hashable]:
         return list(self._states_of[variable]) if variable in self._states_of else range(self._sizes[variable])
@@ -154,8 +162,19 @@ class Variables:
 
     def index(self, name: Hashable) -> int:
         if (index := self._find(name)) is None:
-            raise InputError(f"there is no variable named {name!r}")
+            raise InputError(self.unknown(name))
         return index
+
+    def unknown(self, name: object) -> str:
+        """The message for a name that no variable has."""
+        from difflib import get_close_matches
+
+        message = f"there is no variable named {name!r}"
+        if len(self) and not self.are_named:
+            return f"{message}; they are numbered 0 to {len(self) - 1}"
+        known = {str(each): each for each in islice(self._index_of, _MOST_COMPARED)}
+        alike = get_close_matches(str(name)[:_LONGEST_COMPARED], known, 1, _LEAST_LIKENESS)
+        return f"{message}; did you mean {known[alike[0]]!r}?" if alike else message
 
     def indices(self, names: Any) -> Ints:
         """A new array of the indices of an array of names. Whole numbers may pass as they are: see `check_scopes`."""
@@ -172,7 +191,7 @@ class Variables:
         scope = scopes[row].tolist()
         for variable in scope:
             if not 0 <= variable < len(self):
-                raise InputError(f"{owner}: there is no variable named {variable}")
+                raise InputError(f"{owner}: {self.unknown(variable)}")
         if (needed := tuple(map(self.size, scope))) != shape:
             raise InputError(f"{owner}: the table has shape {shape}, but scope {row} needs {needed}")
         raise InputError(f"{owner}: a variable appears twice in scope {row}")

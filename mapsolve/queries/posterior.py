@@ -42,7 +42,8 @@ def impossible(evidence: Assignment | None, soft_evidence: SoftEvidence | None =
     if not named:
         return InputError("every assignment of the model has probability zero")
     more = f" and {len(named) - _MOST_NAMED} more" * (len(named) > _MOST_NAMED)
-    return InputError(f"the evidence has probability zero: {', '.join(named[:_MOST_NAMED])}{more}")
+    advice = "; `conflict` and `mapsolve solve` find those that clash" * (len(named) > 1)
+    return InputError(f"the evidence has probability zero: {', '.join(named[:_MOST_NAMED])}{more}{advice}")
 
 
 def has_large_costs(model: FlatModel) -> bool:

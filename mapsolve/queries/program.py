@@ -13,6 +13,7 @@ from scipy import sparse
 
 from mapsolve.engines.lp import BYTES_PER_COLUMN
 from mapsolve.formats import suffix_of
+from mapsolve.formats.costs import limit_can_bind
 from mapsolve.formats.files import PathLike
 from mapsolve.formats.output import create_text
 from mapsolve.model.decomposition import LINEAR_KINDS
@@ -83,6 +84,7 @@ class IntegerProgram:
     """Maximise `objective @ mu + constant` subject to `matrix @ mu == rhs`, with each `mu` 0 or 1.
 
     The columns from `binary_count` on are the slack of linear rows instead, and lie between 0 and their `upper`.
+    Files and `to_pulp` have one more row, named "limit", if there is a `least_value`.
     """
 
     def __init__(
@@ -136,6 +138,19 @@ class IntegerProgram:
     def matrix(self) -> sparse.csr_array:
         self._memory.require(_BYTES_PER_LISTED_COLUMN * len(self.flat.loss), "the program's matrix", "raise the limit")
         return self.flat.matrix
+
+    @cached_property
+    def least_value(self) -> float | None:
+        """What a cost file's limit on the total asks of `objective @ mu + constant`; None if it cannot bind.
+
+        It lies halfway between two totals, so that a solver's tolerance admits neither too few nor too many.
+        """
+        if not limit_can_bind(self._graph):
+            return None
+        floor, precision = min(self._graph.floor, max(self._original.ceiling, 0.0) + 1), self._graph.precision()
+        if precision.decimals is None:
+            return floor + precision.fine / 2
+        return (precision.last_step(floor) + 0.5) * 10.0**-precision.decimals
 
     def __setattr__(self, name: str, value: object) -> None:
         if name in vars(self) or hasattr(type(self), name):  # Files and solvers would go on with the old one.
@@ -213,6 +228,8 @@ class IntegerProgram:
         for row, (start, end) in enumerate(pairwise(matrix.indptr.tolist())):
             total = self._expression(matrix.indices[start:end], matrix.data[start:end])
             problem += pulp.LpConstraint(total, pulp.LpConstraintEQ, f"r{row}", self.rhs[row])
+        if self.least_value is not None:
+            problem += problem.objective >= self.least_value, "limit"
         return problem
 
     def indicator(self, variable: Hashable, state: Hashable) -> Any:
@@ -257,12 +274,13 @@ class IntegerProgram:
         name, constant = (format or suffix_of(path)).lower(), self._finite_constant()
         if name not in ("lp", "mps"):
             raise InputError(f"{path}: cannot write a program as {name!r}; choose from lp, mps")
-        integer = bool(integer)
+        integer, least = bool(integer), self.least_value
         with create_text(path) as file:
             if name == "lp":
-                file.writelines(lp_text(self.flat, integer=integer))
+                file.writelines(lp_text(self.flat, integer=integer, least=least))
             else:
-                file.writelines(mps_text(self.flat, -self.objective, -constant, integer=integer))
+                most = None if least is None else -least
+                file.writelines(mps_text(self.flat, -self.objective, -constant, integer=integer, most=most))
 
 
 def integer_program(

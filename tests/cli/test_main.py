@@ -181,3 +181,37 @@ def test_a_search_loads_no_slow_library(tmp_path):
     loaded = {row.split()[-1] for row in subprocess.run(line, capture_output=True, text=True).stderr.splitlines()}
     assert "mapsolve.engines.local_search" in loaded
     assert not loaded & {"numpy.random", "numpy.ma", "scipy", "networkx", "rich", "highspy", "orjson"}
+
+
+def test_a_maxsat_answer_is_also_given_in_the_files_own_literals(tmp_path):
+    (tmp_path / "m.wcnf").write_text("h 1 2 0\n3 -1 0\n5 -2 0\n")
+    assert run("solve", "m.wcnf").stdout.splitlines()[-2:] == ["assignment   0=1 1=0", "literals     1 -2"]
+    assert_refused(run("solve", "m.wcnf", "--given", "2=1"), "they are numbered 0 to 1")
+
+
+def test_json_has_the_names_of_a_network(tmp_path):
+    text = "variable Lung_Cancer { type discrete [2] {yes, no}; } probability (Lung_Cancer) { table 0.1, 0.9; }"
+    (tmp_path / "n.bif").write_text(text)
+    assert answer("n.bif")["assignment"] == {"Lung_Cancer": "no"}
+    assert "assignment" not in answer("m.uai")
+    assert json.loads(run("marginals", "n.bif", "--json").stdout)["state_names"] == [["yes", "no"]]
+    assert_refused(run("solve", "n.bif", "--given", "Lung Cancer=yes"), "did you mean 'Lung_Cancer'?")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("solve .", "this is a folder"),
+        ("solve graph.txt", "if the file is not UAI, name its format"),
+        ("solve model.qubo", "from_qubo"),
+        ("solve m.uai --evidence 0=1", "--given takes NAME=STATE"),
+        ("study m.uai graph.txt", "one folder, not a list of files"),
+    ],
+)
+def test_a_first_attempt_that_fails_says_what_to_do(arguments, message, tmp_path):
+    (tmp_path / "graph.txt").write_text("3 2\n1 2 1\n2 3 1\n")
+    assert_refused(run(*arguments.split()), message)
+
+
+def test_the_list_of_commands_cuts_no_summary_short():
+    assert "...\n" not in run("--help").stdout.partition("Commands:")[2]

@@ -23,6 +23,7 @@ def read(tmp_path):
         "MPE\n2 1 2\n",
         "MAP\r\n1\r\n2 1 2\r\n",
         "MPE\n2 0 0\n-BEGIN-\n2 1 2\n",
+        "MPE\r2 1 2\r",
         " 1 2\n",
         "0 0\n1 2",
         "large 2\n",

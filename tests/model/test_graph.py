@@ -133,3 +133,13 @@ def test_bad_input_is_named_and_changes_nothing(action, message):
     with pytest.raises(InputError, match=message):
         action(model)
     assert (len(model.variables), model.factors) == (4, [])
+
+
+def test_states_are_listed_by_a_variables_name():
+    model = FactorGraph()
+    model.add_variable("rain", ["no", "yes"])
+    model.add_variable(0, 3)
+    assert (model.states("rain"), list(model.states(0))) == (["no", "yes"], [0, 1, 2])
+    assert repr(model.variables) == "<Variables: 'rain', 0>"
+    with pytest.raises(InputError, match="need log=True"):
+        model.add_factor(["rain"], [-1, 2])

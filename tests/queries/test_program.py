@@ -1,4 +1,5 @@
 import itertools
+import math
 
 import highspy
 import numpy as np
@@ -86,12 +87,13 @@ def test_fractional_values_are_not_decoded():
 
 
 def optimum_of(path):
+    """None if the program has no point."""
     highs = highspy.Highs()
     highs.setOptionValue("output_flag", False)
     highs.setOptionValue("mip_rel_gap", 0)
     highs.readModel(str(path))
     highs.run()
-    return highs.getObjectiveValue()
+    return highs.getObjectiveValue() if highs.getModelStatus() == highspy.HighsModelStatus.kOptimal else None
 
 
 @pytest.mark.parametrize(("suffix", "sign"), [("lp", 1), ("mps", -1)])
@@ -103,3 +105,37 @@ def test_another_solver_reads_the_export(suffix, sign, tmp_path):
     with pytest.raises(SystemExit, match="0"):
         run(["convert", str(tmp_path / "model.uai"), str(path)])
     assert sign * optimum_of(path) == pytest.approx(mapsolve.solve(model).log_value)
+
+
+@pytest.mark.parametrize("unit", [1, 0.01, math.pi])
+@pytest.mark.parametrize("seed", range(4))
+def test_an_export_keeps_the_limit_on_the_total(seed, unit, tmp_path):
+    model = mapsolve.FactorGraph()
+    model.add_variables(4, 3)
+    costs = np.random.default_rng(seed).integers(1, 20, (4, 3, 3))
+    model.add_factors([[0, 1], [1, 2], [2, 3], [0, 3]], np.round(-unit * costs, 15 if unit > 1 else 2), log=True)
+    model.add_factor([0], [-unit] * 3, log=True)
+    model.objective_sign, evidence = -1, {0: 1}
+    best = max(model.log_value([1, *states]) for states in np.ndindex(3, 3, 3))
+    for model.floor, expected in (best - unit, best), (best + unit / 10, None), (math.inf, None):
+        program = mapsolve.integer_program(model, evidence)
+        for suffix, sign in ("lp", 1), ("mps", -1):
+            program.write(path := tmp_path / f"program.{suffix}")
+            assert optimum_of(path) == (expected and pytest.approx(sign * expected))
+        assert program.to_pulp().solve(CBC) == (pulp.LpStatusOptimal if expected else pulp.LpStatusInfeasible)
+
+
+def test_a_total_at_the_limit_is_left_out_and_a_limit_that_cannot_bind_is_no_row(tmp_path):
+    (source := tmp_path / "costs.wcsp").write_text("p 2 2 2 7\n2 2\n1 0 3 1\n1 5\n1 1 4 1\n1 6\n")
+    mapsolve.integer_program(source).write(path := tmp_path / "program.lp")
+    assert optimum_of(path) is None
+    source.write_text(source.read_text().replace("2 7", "2 12"))
+    assert mapsolve.integer_program(source).least_value is None
+
+
+@pytest.mark.parametrize(("suffix", "sign"), [("lp", 1), ("mps", -1)])
+def test_an_export_keeps_the_penalty_that_evidence_has_settled(suffix, sign, tmp_path):
+    model = mapsolve.FactorGraph()
+    model.add_all_different(model.add_variables(12, 12), penalty=5)
+    mapsolve.integer_program(model, {0: 0, 1: 0}).write(path := tmp_path / f"program.{suffix}")
+    assert sign * optimum_of(path) == pytest.approx(-5)
