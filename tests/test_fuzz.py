@@ -17,7 +17,7 @@ from proofs import hobble
 import mapsolve
 from mapsolve.formats.certificates import write_certificate
 from mapsolve.formats.evidence_rows import read_evidence_rows
-from mapsolve.formats.files import Carried
+from mapsolve.formats.files import InMemoryFile
 
 CASES = int(os.environ.get("MAPSOLVE_FUZZ_CASES", "300"))
 
@@ -110,9 +110,9 @@ def mutated(data, rng):
 @pytest.mark.filterwarnings("ignore:.*names no variable")
 @pytest.mark.parametrize("suffix", SAMPLES)
 def test_readers_survive_mutated_files(suffix):
-    base, accepted = mapsolve.read(Carried("x.uai", UAI)), 0
+    base, accepted = mapsolve.read(InMemoryFile("x.uai", UAI)), 0
     for seed in range(CASES):
-        file = Carried(
+        file = InMemoryFile(
             f"seed-{seed}.{suffix}", mutated(SAMPLES[suffix], random.Random(seed)) if seed else SAMPLES[suffix]
         )
         with suppress(mapsolve.MapsolveError):
@@ -152,7 +152,9 @@ def test_mutated_certificates_vouch_for_nothing_false(tmp_path, monkeypatch, sta
     data, best = (tmp_path / "proof").read_bytes(), case.optimum()
     for seed in range(CASES):
         with suppress(mapsolve.MapsolveError):
-            verdict = mapsolve.verify(case.model, Carried(f"seed-{seed}", mutated_archive(data, random.Random(seed))))
+            verdict = mapsolve.verify(
+                case.model, InMemoryFile(f"seed-{seed}", mutated_archive(data, random.Random(seed)))
+            )
             assert verdict.log_value - 1e-12 <= best <= verdict.upper_bound + 1e-12, seed
             rejected += not verdict.valid
     assert rejected

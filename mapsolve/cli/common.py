@@ -195,9 +195,9 @@ def takes_model(command: Command) -> Command:
         evidence_path = evidence or (None if no_evidence else beside(path, ".evid"))
         observed = read_evidence(evidence_path, model) if evidence_path else {}
         if given:
-            from mapsolve.formats.spelling import Speller
+            from mapsolve.formats.spelling import NameMatcher
 
-            observed |= Speller(model.variables).observations(given)
+            observed |= NameMatcher(model.variables).observations(given)
         return command(Job(path, model_format or suffix_of(path), model, observed, evidence_path, as_json), **options)
 
     return load

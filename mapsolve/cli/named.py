@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable
 
 from mapsolve.cli import common
-from mapsolve.formats.spelling import Speller
+from mapsolve.formats.spelling import NameMatcher
 from mapsolve.support.errors import InputError
 
 
 def variables_named(job: common.Job, texts: Iterable[str], option: str) -> list[Hashable]:
     try:
-        return list(map(Speller(job.model.variables).variable, texts))
+        return list(map(NameMatcher(job.model.variables).variable, texts))
     except InputError as error:
         raise InputError(f"{option}: {error}") from None
 

@@ -9,7 +9,7 @@ import click
 from mapsolve.cli import common
 from mapsolve.cli.named import soft_evidence
 from mapsolve.formats.results import write_partition
-from mapsolve.formats.spelling import Speller
+from mapsolve.formats.spelling import NameMatcher
 from mapsolve.model.result import finite_or_none
 from mapsolve.queries.sums import log_partition, probability
 from mapsolve.support.display import text_table
@@ -42,7 +42,7 @@ def command(
 ) -> int:
     """Give log Z, or the probability of the evidence."""
     job.check_outputs(output)
-    wanted, likelihoods = Speller(job.model.variables).observations(event, "--event"), soft_evidence(job, soft)
+    wanted, likelihoods = NameMatcher(job.model.variables).observations(event, "--event"), soft_evidence(job, soft)
     if method == "exact":
         common.refuse_options("the method exact", "work")
         lower = upper = log_partition(job.model, job.evidence, soft_evidence=likelihoods, memory_limit=memory_limit)
@@ -61,10 +61,10 @@ def command(
     else:
         rows = [("log Z", f"between {lower:.10g} and {upper:.10g}"), ("exact", "no")]
     if wanted:
-        logs["log_event_probability"] = chance = probability(
+        logs["log_event_probability"] = log_event = probability(
             job.model, wanted, job.evidence, soft_evidence=likelihoods, log=True, memory_limit=memory_limit
         )
-        rows.append(("P(event)", f"{math.exp(chance):.10g}"))
+        rows.append(("P(event)", f"{math.exp(log_event):.10g}"))
     answer = {key: finite_or_none(value) for key, value in logs.items()} | {"exact": exact}
     with job.writing(output, lambda path: write_partition(path, upper)):
         job.emit(answer, lambda: [text_table(rows)])

@@ -63,7 +63,7 @@ def run_child(
 ) -> int:
     """Feed a command, let `read` take its output, and return its exit status."""
     # If we outlive a SIGTERM to our group, so must the child, to hand in its answer. If not, it should die with us.
-    child = Child(name, command, apart=callable(signal.getsignal(signal.SIGTERM)), stderr=subprocess.DEVNULL)
+    child = Child(name, command, detached=callable(signal.getsignal(signal.SIGTERM)), stderr=subprocess.DEVNULL)
 
     def write() -> None:
         with suppress(OSError), child.input:  # If the process has ended early, its status says why.

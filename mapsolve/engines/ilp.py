@@ -21,9 +21,9 @@ from mapsolve.relaxation.program import Costs, Program, column_count
 from mapsolve.runtime.tracker import Tracker
 from mapsolve.support.arrays import Floats
 
-_BYTES_PER_COLUMN = 3000
-_LARGEST_COST = 1e10
-_GRACE_SECONDS = 0.12
+_BYTES_PER_COLUMN = 3000  # Ours and CBC's together.
+_LARGEST_COST = 1e10  # Larger costs would drown small ones in CBC's tolerances.
+_GRACE_SECONDS = 0.12  # For an interrupted CBC to hand in its solution.
 # What CBC's tolerances may hide, in its own units.
 _SLACK = 2e-6
 _BOUND = re.compile(rb"(?:Continuous objective value is|best possible|Lower bound:) +(-?\d[\d.e+-]*)")

@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from mapsolve.formats.files import PathLike, read_bytes, shown_name
-from mapsolve.formats.spelling import Speller
+from mapsolve.formats.spelling import NameMatcher
 from mapsolve.model.variables import Variables
 from mapsolve.support.arrays import Ints
 from mapsolve.support.errors import InputError
@@ -50,10 +50,10 @@ def _from_words(words: list[str], variables: Variables) -> Ints:
         raise InputError(f"the assignment has {len(words):,} states, but the model has {len(variables):,} variables")
     if all(word.isdecimal() and len(word) <= _LONGEST_INDEX for word in words):
         return variables.encode(list(map(int, words)))
-    speller, assignment = Speller(variables), {}
+    matcher, assignment = NameMatcher(variables), {}
     for variable, (name, word) in enumerate(zip(variables, words, strict=True)):
         # toulbar2 calls unnamed variables x0, x1..., and unnamed states v0, v1...
         state = word.removeprefix(f"{name}=").removeprefix(f"x{variable}=")
         is_unnamed = isinstance(variables.state_names(variable), range)
-        assignment[name] = speller.state(name, state.removeprefix("v") if is_unnamed else state)
+        assignment[name] = matcher.state(name, state.removeprefix("v") if is_unnamed else state)
     return variables.encode(assignment)

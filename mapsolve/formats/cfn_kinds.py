@@ -15,7 +15,7 @@ from mapsolve.model.kinds.automaton import MOST_TRANSITIONS, Automaton
 from mapsolve.model.kinds.linear import Linear
 from mapsolve.model.kinds.sparse import Sparse
 from mapsolve.model.precision import as_wholes
-from mapsolve.support.arrays import Ints, starts_of
+from mapsolve.support.arrays import Ints, places_in_runs, starts_of
 from mapsolve.support.errors import LimitError
 
 _UNPROPAGATED = {"deltacosts": [], "lb": 0, "assigneddeltas": 0}  # toulbar2 1.4 demands these of a knapsack.
@@ -28,10 +28,10 @@ def functions_and_tables(model: FlatModel, sign: int, words: list[str]) -> tuple
         return [], model
     tabled = np.isin(model.factor_kinds, [TABLE, NOISY_MAX])
     tabled |= (model.arities <= _WIDEST_TABLE) & (model.table_entries <= SMALL_ENTRIES)
-    speller, functions = _Speller(model, sign, words), []
+    writer, functions = _FunctionWriter(model, sign, words), []
     for factor in np.flatnonzero(~tabled).tolist():
         try:
-            functions += list(speller.functions(factor))
+            functions += list(writer.functions(factor))
         except LimitError:  # Its table may still fit, and is refused later if not.
             tabled[factor] = True
     return functions, model.select(np.flatnonzero(tabled))
@@ -41,7 +41,7 @@ def _listed(items: Iterable[object]) -> str:
     return f"[{', '.join(map(str, items))}]"
 
 
-class _Speller:
+class _FunctionWriter:
     def __init__(self, model: FlatModel, sign: int, words: list[str]) -> None:
         self.model, self.sign, self.words = model, sign, words
 
@@ -54,10 +54,6 @@ class _Speller:
     def call(self, scope: Ints, name: str, **parameters: object) -> str:
         fields = ", ".join(f'"{field}": {value}' for field, value in parameters.items())
         return f'{self.scope(scope)}, "type": "{name}", "params": {{{fields}}}'
-
-    def states(self, scope: Ints) -> Ints:
-        sizes = self.model.sizes[scope]
-        return np.arange(sizes.sum()) - np.repeat(starts_of(sizes)[:-1], sizes)
 
     def functions(self, factor: int) -> Iterator[str]:
         model = self.model
@@ -82,7 +78,7 @@ class _Speller:
 
     def all_different(self, scope: Ints, factor: AllDifferent) -> str | None:
         """toulbar2 compares the indices of states, and can except some only from a hard constraint."""
-        states = self.states(scope)
+        states = places_in_runs(self.model.sizes[scope])
         label_of = np.empty(states.max() + 1, np.int64)
         label_of[states] = factor.labels
         counted = label_of[label_of != IGNORED]
@@ -94,7 +90,7 @@ class _Speller:
         return self.call(scope, "salldiff", metric='"var"', cost=self.cost(-factor.penalty)) if is_plain else None
 
     def linear(self, scope: Ints, factor: Linear) -> Iterator[str]:
-        states, used = self.states(scope), np.flatnonzero(factor.weights)
+        states, used = places_in_runs(self.model.sizes[scope]), np.flatnonzero(factor.weights)
         values = np.unique(states[used])
         if factor.rate == math.inf:
             variables = [self.words[variable] for variable in np.repeat(scope, self.model.sizes[scope])[used].tolist()]

@@ -8,12 +8,12 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from mapsolve.model.flat import AUTOMATON, LINEAR, TABLE, FlatModel
-from mapsolve.model.kinds.automaton import MOST_TRANSITIONS, Automaton, closed
+from mapsolve.model.kinds.automaton import Automaton, closed, require_transitions
 from mapsolve.model.kinds.linear import Linear
 from mapsolve.model.limits import require_entries
 from mapsolve.model.precision import EXACT_WHOLES, as_wholes
-from mapsolve.support.arrays import Floats, Ints, starts_of
-from mapsolve.support.errors import InputError, LimitError
+from mapsolve.support.arrays import Floats, Ints, places_in_runs, starts_of
+from mapsolve.support.errors import InputError
 
 LARGEST_SUM = EXACT_WHOLES / 2  # Of a constraint's weights, and of its ends, so that their differences are exact.
 TOO_HEAVY = "its weights or bounds pass 2^52, from where their sums would be rounded"
@@ -55,9 +55,8 @@ class Constraints:
 
     def states(self, scope: Ints, uses: int = 1) -> Ints:
         """The states of a scope's variables, end to end. Room is reserved for so many arrays of that length."""
-        starts = starts_of(self.sizes[scope])
-        self.reserve(float(starts[-1]) * uses)
-        return np.arange(starts[-1]) - np.repeat(starts[:-1], self.sizes[scope])
+        self.reserve(float(self.sizes[scope].sum()) * uses)
+        return places_in_runs(self.sizes[scope])
 
     def add(self, kind: int, block: Floats, *scopes: Ints) -> None:
         self._scopes += scopes
@@ -109,11 +108,10 @@ def _partial_sums(weights: Sequence[Floats], low: float, high: float, widest_gap
     Sums that are sure to end within the range are one node, and so are those that will miss by the widest gap or more.
     """
     low, rest = max(low, min(0.0, high)), sum(own.max() for own in weights)
-    sums, room = np.zeros(1), MOST_TRANSITIONS
+    sums, count = np.zeros(1), 0
     layers: list[Floats] = []
     for own in weights:
-        if (room := room - sums.size * own.size) < 0:
-            raise LimitError(f"its automaton would have over {MOST_TRANSITIONS:,} transitions")
+        require_transitions(count := count + sums.size * own.size)
         rest -= own.max()
         reached = (sums[:, None] + own).clip(low - rest - widest_gap, high + widest_gap)
         reached[(low <= reached) & (reached <= high - rest)] = low

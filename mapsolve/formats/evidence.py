@@ -27,7 +27,7 @@ def read_evidence(path: PathLike, model: ModelSource) -> dict[Hashable, Hashable
             raise InputError(f"{place}: variable {variable} has no state {state}; it has {variables.size(variable)}")
         if states.setdefault(variable, state) != state:
             raise InputError(f"{place}: variable {variable} is given both state {states[variable]} and state {state}")
-    return {variables.name(variable): variables.state_names(variable)[state] for variable, state in states.items()}
+    return variables.named(states)
 
 
 def _pairs(numbers: list[int], name: str) -> list[int]:

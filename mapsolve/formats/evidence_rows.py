@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 from mapsolve.formats.files import PathLike, read_bytes, shown_name
-from mapsolve.formats.spelling import Speller
+from mapsolve.formats.spelling import NameMatcher
 from mapsolve.formats.spreadsheet import Sheet, from_cell, is_blank
 from mapsolve.model.graph import FactorGraph
 from mapsolve.support.errors import InputError
@@ -27,10 +27,10 @@ def read_evidence_rows(path: PathLike, model: FactorGraph) -> dict[str, Evidence
         text = read_bytes(path).decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise InputError(f"{shown_name(path)}, byte {error.start}: the file must be saved as UTF-8") from None
-    speller = Speller(model.variables)
-    sheet = Sheet(text, speller.is_variable, skip_blanks=True)
+    matcher = NameMatcher(model.variables)
+    sheet = Sheet(text, matcher.is_variable, skip_blanks=True)
     try:
-        columns = _Columns(sheet.header, speller)
+        columns = _Columns(sheet.header, matcher)
         cases = _cases(sheet.rows, columns)
     except InputError as error:
         raise InputError(f"{shown_name(path)}, line {sheet.line}: {error}") from None
@@ -45,7 +45,7 @@ def frame_rows(frame: Any, model: FactorGraph) -> list[Evidence]:
     if frame.columns.empty:
         return [{} for _ in range(len(frame))]
     header = ["" if _UNNAMED_BY_PANDAS.fullmatch(str(label)) else label for label in frame.columns]
-    columns = _Columns(header, Speller(model.variables))
+    columns = _Columns(header, NameMatcher(model.variables))
     cells = frame.astype(object).where(frame.notna(), None).to_numpy()
     for column, variable in columns.variables.items():
         _refuse_lost_states(model, variable, cells[:, column].tolist())
@@ -73,10 +73,10 @@ def _refuse_lost_states(model: FactorGraph, variable: Hashable, cells: list[Any]
 class _Columns:
     """What each column holds. One whose name begins with # is for people, and so is an unnamed first one."""
 
-    def __init__(self, header: Sequence[Hashable], speller: Speller) -> None:
-        self.header, self.speller = header, speller
+    def __init__(self, header: Sequence[Hashable], matcher: NameMatcher) -> None:
+        self.header, self.matcher = header, matcher
         self.variables = {
-            column: speller.variable(label) for column, label in enumerate(header) if speller.is_variable(label)
+            column: matcher.variable(label) for column, label in enumerate(header) if matcher.is_variable(label)
         }
         if not self.variables:
             raise InputError(f"expected a header that names variables, found {','.join(map(str, header))[:40]!r}")
@@ -101,12 +101,12 @@ class _Columns:
             if column in self.variables:
                 variable = self.variables[column]
                 if isinstance(cell, set):
-                    observed[variable] = {self.speller.state(variable, state) for state in cell}
-                elif text.lower() not in _UNOBSERVED or self.speller.states(variable, cell):
-                    observed[variable] = self.speller.state(variable, cell)
+                    observed[variable] = {self.matcher.state(variable, state) for state in cell}
+                elif text.lower() not in _UNOBSERVED or self.matcher.states(variable, cell):
+                    observed[variable] = self.matcher.state(variable, cell)
             elif column not in self.unknown:
                 raise InputError(f"column {column + 1} holds {cell!r}, but has no name in the header")
-            elif self.speller.is_state(cell):  # So the column is more likely misspelt than a remark.
+            elif self.matcher.is_state(cell):  # So the column is more likely misspelt than a remark.
                 name = self.unknown[column]
                 raise InputError(f"there is no variable named {name!r}; to have its column ignored, name it '#{name}'")
         return observed
@@ -123,7 +123,7 @@ def _cases(rows: Iterator[list[str]], columns: _Columns) -> dict[str, Evidence]:
         if is_blank(row) and (len(row) < 2 or columns.id is not None):
             empty_lines += 1
             continue
-        if len(row) == 1 and row[0].startswith("# ") and not columns.speller.is_state(row[0]):
+        if len(row) == 1 and row[0].startswith("# ") and not columns.matcher.is_state(row[0]):
             continue
         if len(columns.header) == 1:  # There, an empty line between rows is a blank cell.
             cases |= {str(len(cases) + 1 + line): {} for line in range(empty_lines)}

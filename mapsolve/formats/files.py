@@ -19,13 +19,13 @@ Bytes = np.ndarray[Any, np.dtype[np.uint8]]
 
 _PADDING = np.zeros(PADDING, np.uint8)
 _CHUNK = 1 << 20
-_KEPT_BYTES = 256 << 20
+_KEPT_BYTES = 256 << 20  # Of a compressed file, while it is not yet known to be within the limit.
 # zlib-ng unpacks tables twice as fast as zlib, and long runs, as in a file past the limit, forty times.
 GZIP = "zlib_ng.gzip_ng"
 _COMPRESSORS = {".gz": GZIP, ".xz": "lzma", ".bz2": "bz2"}
 
 
-class Carried(NamedTuple):
+class InMemoryFile(NamedTuple):
     """A file's name with its bytes, which every reader accepts in place of a path."""
 
     name: str
@@ -36,7 +36,7 @@ class Carried(NamedTuple):
         return self.name
 
     @classmethod
-    def of(cls, path: PathLike) -> "Carried":
+    def of(cls, path: PathLike) -> "InMemoryFile":
         """A file that cannot be read fails only when a reader opens it."""
         try:
             with open(path, "rb") as file:
@@ -73,7 +73,7 @@ def read_padded(path: PathLike) -> Bytes:
     try:
         if path == "-":
             return padded(sys.stdin.buffer.read())
-        with path.open() if isinstance(path, Carried) else open(path, "rb") as file:
+        with path.open() if isinstance(path, InMemoryFile) else open(path, "rb") as file:
             if module:
                 with import_module(module).open(file) as packed:
                     return _unpack(packed, shown_name(path))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mapsolve.formats.files import PathLike, read_bytes, require_decoded, shown_name
-from mapsolve.model.limits import MOST_VARIABLES
+from mapsolve.model.limits import LARGEST_LOG_VALUE, MOST_VARIABLES
 from mapsolve.support.arrays import Floats, Ints, Mask
 from mapsolve.support.errors import InputError
 
@@ -66,7 +66,7 @@ class Statements:
         self._word_kinds = np.array(word_kinds, np.int64)
         self._kinds = self._checked_kinds()
         self._numbers = np.array([*map(_number, self._words, word_kinds)])
-        for token in np.flatnonzero(~(np.abs(self._numbers) <= 1e100)[self._codes])[:1].tolist():
+        for token in np.flatnonzero(~(np.abs(self._numbers) <= LARGEST_LOG_VALUE)[self._codes])[:1].tolist():
             raise self._error(token, "a number from -1e100 to 1e100")
         self._read_statements()
         if declared and int(declared[2]) != len(self.lows):

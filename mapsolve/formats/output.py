@@ -50,24 +50,24 @@ def _replacing(path: PathLike) -> Iterator[IO[bytes]]:
             yield file
     else:
         target = os.path.realpath(path)
-        draft = os.path.join(os.path.dirname(target), f".mapsolve-{os.urandom(6).hex()}.tmp")
+        temporary = os.path.join(os.path.dirname(target), f".mapsolve-{os.urandom(6).hex()}.tmp")
         try:
-            with open(draft, "xb") as file:
+            with open(temporary, "xb") as file:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
             if os.path.exists(target):
-                os.chmod(draft, stat.S_IMODE(os.stat(target).st_mode))
-            os.replace(draft, target)
+                os.chmod(temporary, stat.S_IMODE(os.stat(target).st_mode))
+            os.replace(temporary, target)
         finally:
             with suppress(FileNotFoundError):
-                os.unlink(draft)
+                os.unlink(temporary)
 
 
-def _packer(module: str, file: IO[bytes], name: str) -> Any:
+def _compressor(module: str, file: IO[bytes], name: str) -> Any:
     """The highest levels take several times as long on tables of numbers, and save a few percent."""
     library = import_module(module)
-    if module == GZIP:  # It stores the unpacked file's name, which it would take from the draft.
+    if module == GZIP:  # It stores the unpacked file's name, which it would take from the temporary file.
         return library.GzipNGFile(name, "wb", 4, file)
     return library.open(file, "wb", **{"preset": 2} if module == "lzma" else {})
 
@@ -82,8 +82,8 @@ def create(path: PathLike) -> Iterator[IO[bytes]]:
     with naming_errors(path), _replacing(path) as file:
         name, module = split_compression(path)
         if module:
-            with _packer(module, file, name) as packer:
-                yield packer
+            with _compressor(module, file, name) as compressor:
+                yield compressor
         else:
             yield file
 

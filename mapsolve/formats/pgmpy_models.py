@@ -20,6 +20,7 @@ from mapsolve.model.networks import BayesianNetwork, MarkovRandomField
 from mapsolve.support.errors import InputError, LimitError
 from mapsolve.support.extras import import_extra
 
+_LARGEST_EXPONENT = 708  # Beyond it, the exponential overflows or loses digits.
 _BYTES_PER_ENTRY = 24  # Its log, its value, and the copy that pgmpy takes.
 
 
@@ -89,7 +90,7 @@ def to_pgmpy(model: ModelSource) -> Any:
             import_extra(f"pgmpy.{name}", "pgmpy", "to_pgmpy") for name in ("models", "factors.discrete")
         )
     flat, variables = model.flat, model.variables
-    if np.abs(flat.values[flat.values > -np.inf]).max(initial=0) > 708:
+    if np.abs(flat.values[flat.values > -np.inf]).max(initial=0) > _LARGEST_EXPONENT:
         raise InputError("pgmpy cannot hold entries beyond the range of floating-point numbers")
     if limit_can_bind(model):
         raise InputError("pgmpy cannot hold a limit on the total; set model.floor = -math.inf to do without it")

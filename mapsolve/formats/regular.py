@@ -9,11 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from mapsolve.formats.constraints import Constraints, charges
-from mapsolve.model.kinds.automaton import MOST_TRANSITIONS, Automaton, closed
+from mapsolve.model.kinds.automaton import Automaton, closed, require_transitions
 from mapsolve.model.kinds.determinisation import arcs_by_state, determinised
 from mapsolve.model.precision import as_wholes
 from mapsolve.support.arrays import Ints
-from mapsolve.support.errors import LimitError
 
 
 class Language(NamedTuple):
@@ -36,8 +35,7 @@ def with_mistakes(language: Language, states: int, loss: float, *, edits: bool) 
         inserted, reached, seen = 0, {source}, {source}
         while reached:
             steps = [(node, target) for node in reached for target in successors[node]]
-            if len(mistakes) + len(steps) * states > MOST_TRANSITIONS:
-                raise LimitError(f"its automaton would have over {MOST_TRANSITIONS:,} transitions")
+            require_transitions(len(mistakes) + len(steps) * states)
             for node, target in steps:
                 for state in range(states):
                     count = inserted + ((node, state, target) not in language.arcs)

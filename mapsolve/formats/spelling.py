@@ -54,7 +54,7 @@ def _no_single_match(matches: list[Hashable], given: object, missing: str) -> In
     return InputError(f"{given!r} could mean {' or '.join(map(repr, matches))}" if matches else missing)
 
 
-class Speller:
+class NameMatcher:
     """An exact spelling wins; a loose one counts only if it fits one name."""
 
     def __init__(self, variables: Variables) -> None:

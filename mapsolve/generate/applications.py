@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from mapsolve.generate.common import check_number, check_positive, lattice, start
+from mapsolve.generate.common import check_number, check_positive, checked_rng, lattice
 from mapsolve.generate.scopes import parity_table
 from mapsolve.model.graph import FactorGraph
 from mapsolve.support.checks import check_count
@@ -30,7 +30,7 @@ def side_chains(residues: int = 60, rotamers: int = 6, *, diameter: float = 0.65
     check_count("rotamers", rotamers, 1)
     check_number("diameter", diameter, 2)
     reach = 2 * _ARM + _RANGE * diameter
-    rng = start(seed, residues, rotamers, int(residues) * math.ceil(2 * math.pi / 3 * reach**3))
+    rng = checked_rng(seed, residues, rotamers, int(residues) * math.ceil(2 * math.pi / 3 * reach**3))
     cells = np.unravel_index(np.arange(residues), [math.ceil(np.cbrt(residues))] * 3)
     backbone = np.column_stack(cells) + rng.normal(0, _JITTER, (residues, 3))
     arms = rng.normal(size=(residues, rotamers, 3))
@@ -64,7 +64,7 @@ def stereo(
         check_count(name, count, 1)
     check_number("noise", noise)
     check_number("smoothness", smoothness)
-    rng = start(seed, int(rows) * int(columns), disparities, 2 * int(rows) * int(columns))
+    rng = checked_rng(seed, int(rows) * int(columns), disparities, 2 * int(rows) * int(columns))
     down, across = np.indices((rows, columns))
     in_box = (abs(2 * down + 1 - rows) < rows / 2) & (abs(2 * across + 1 - columns) < columns / 2)
     truth, shifts = np.where(in_box, disparities - 1, down * disparities // (2 * rows)), np.arange(disparities)
@@ -90,7 +90,7 @@ def ldpc(bits: int = 48, degree: int = 3, arity: int = 6, *, noise: float = 0.9,
     check_positive("noise", noise)
     if bits % arity:
         raise InputError(f"bits must be a multiple of the arity {arity}, not {bits}")
-    rng = start(seed, bits, 2, int(bits) // int(arity) * int(degree), arity)
+    rng = checked_rng(seed, bits, 2, int(bits) // int(arity) * int(degree), arity)
     checks = rng.permuted(np.tile(np.arange(bits), (degree, 1)), axis=1).reshape(-1, arity)
     received = 1 + noise * rng.normal(size=(bits, 1))
     model = FactorGraph()

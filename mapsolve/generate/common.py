@@ -15,6 +15,7 @@ from mapsolve.support.errors import InputError
 
 # The peak while a table is drawn, checked and joined to the others.
 _BYTES_PER_ENTRY = 40
+_MOST_ARITY = 32  # Even on binary variables, such a table takes 32 GB.
 
 
 def check_number(name: str, number: object, most: float = 1e50) -> None:
@@ -22,20 +23,20 @@ def check_number(name: str, number: object, most: float = 1e50) -> None:
         raise wrong(name, f"a number from 0 to {most:g}", number)
 
 
-def require_entries(entries: float) -> None:
+def require_memory(entries: float) -> None:
     MemoryLimit().require(entries * _BYTES_PER_ENTRY, "generating this model", "choose a smaller one")
 
 
-def start(seed: int, variables: int, states: int, factors: int, arity: int = 2) -> np.random.Generator:
-    """Check a model's dimensions before anything is allocated."""
+def checked_rng(seed: int, variables: int, states: int, factors: int, arity: int = 2) -> np.random.Generator:
+    """The generator for a model of these dimensions, which are checked before anything is allocated."""
     check_count("seed", seed, 0)
     check_count("variables", variables, 1)
     check_count("states", states, 1)
     check_count("factors", factors, 0)
     check_count("arity", arity, 1)
-    if arity > 32:
-        raise InputError(f"a generated factor has at most 32 variables, not {arity}")
-    require_entries(min(int(variables) * int(states) + max(1, int(factors)) * int(states) ** int(arity), 1e300))
+    if arity > _MOST_ARITY:
+        raise InputError(f"a generated factor has at most {_MOST_ARITY} variables, not {arity}")
+    require_memory(min(int(variables) * int(states) + max(1, int(factors)) * int(states) ** int(arity), 1e300))
     return np.random.default_rng(seed)
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mapsolve.generate.common import check_number, check_positive, lattice, require_entries
+from mapsolve.generate.common import check_number, check_positive, lattice, require_memory
 from mapsolve.model.graph import FactorGraph
 from mapsolve.support.arrays import Floats, Ints
 from mapsolve.support.errors import InputError
@@ -80,7 +80,7 @@ def _with_likelihood(pixels: Floats, colours: ArrayLike, name: str, noise: float
         raise InputError(f"{name} must have shape (states,) or (states, {channels}), not {centres.shape}")
     noise = (math.sqrt(pixels.var(axis=0).mean()) / 2 or 1.0) if noise is None else noise
     check_positive("noise", noise)
-    require_entries(len(pixels) * (len(centres) + 8))
+    require_memory(len(pixels) * (len(centres) + 8))
     model = FactorGraph()
     distances = np.column_stack([((pixels - centre) ** 2).sum(axis=1) for centre in centres])
     model.add_factors(model.add_variables(len(pixels), len(centres))[:, None], -distances / (2 * noise**2), log=True)

@@ -13,7 +13,7 @@ from numbers import Real
 
 import numpy as np
 
-from mapsolve.generate.common import check_number, lattice, start, with_field
+from mapsolve.generate.common import check_number, checked_rng, lattice, with_field
 from mapsolve.model.graph import FactorGraph
 from mapsolve.support.arrays import Ints
 from mapsolve.support.checks import check_count, check_flag
@@ -32,7 +32,7 @@ def chain(
     seed: int = 0,
 ) -> FactorGraph:
     """A path."""
-    rng = start(seed, variables, states, variables)
+    rng = checked_rng(seed, variables, states, variables)
     return _pairwise(rng, variables, lattice((variables,)), states, kind, field, coupling)
 
 
@@ -46,7 +46,7 @@ def tree(
     seed: int = 0,
 ) -> FactorGraph:
     """A tree in which each variable hangs from a random earlier one."""
-    rng = start(seed, variables, states, variables)
+    rng = checked_rng(seed, variables, states, variables)
     children = np.arange(1, variables)
     return _pairwise(rng, variables, np.column_stack([rng.integers(children), children]), states, kind, field, coupling)
 
@@ -69,7 +69,7 @@ def grid(
         check_count(name, length, 1)
     check_flag("torus", torus)
     count = math.prod(map(int, shape))
-    rng = start(seed, count, states, count * sum(length > 1 for length in shape))
+    rng = checked_rng(seed, count, states, count * sum(length > 1 for length in shape))
     return _pairwise(rng, count, lattice(shape, torus), states, kind, field, coupling)
 
 
@@ -97,7 +97,7 @@ def complete(
 ) -> FactorGraph:
     """An edge between every two variables."""
     check_count("variables", variables, 1)
-    rng = start(seed, variables, states, math.comb(variables, 2))
+    rng = checked_rng(seed, variables, states, math.comb(variables, 2))
     return _pairwise(rng, variables, np.column_stack(np.triu_indices(variables, 1)), states, kind, field, coupling)
 
 
@@ -115,7 +115,7 @@ def random_graph(
     check_count("variables", variables, 1)
     check_number("degree", degree, variables - 1)
     edge_count = round(variables * degree / 2)
-    rng = start(seed, variables, states, edge_count)
+    rng = checked_rng(seed, variables, states, edge_count)
     ranks = np.sort(rng.choice(math.comb(variables, 2), edge_count, replace=False))
     first_ranks = np.arange(variables).cumsum() - np.arange(variables)
     later = np.searchsorted(first_ranks, ranks, side="right") - 1

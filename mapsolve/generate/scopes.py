@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from mapsolve.generate.common import check_number, check_positive, start, with_field
+from mapsolve.generate.common import check_number, check_positive, checked_rng, with_field
 from mapsolve.model.graph import FactorGraph
 from mapsolve.support.arrays import Floats, Ints
 from mapsolve.support.checks import check_count
@@ -25,7 +25,7 @@ def higher_order(
 ) -> FactorGraph:
     """Factors on random scopes, with log values uniform in [-`coupling`, `coupling`]."""
     check_number("coupling", coupling)
-    rng = start(seed, variables, states, factors, arity)
+    rng = checked_rng(seed, variables, states, factors, arity)
     model = with_field(rng, variables, states, field)
     scopes = _random_scopes(rng, variables, factors, arity)
     model.add_factors(scopes, coupling * rng.uniform(-1, 1, (factors, *[states] * arity)), log=True)
@@ -44,7 +44,7 @@ def parity(
     """Random sets of bits whose sums must be even. With a `coupling`, an odd sum costs that much instead."""
     if coupling is not None:
         check_number("coupling", coupling)
-    rng = start(seed, variables, 2, factors, arity)
+    rng = checked_rng(seed, variables, 2, factors, arity)
     model = with_field(rng, variables, 2, field)
     table = parity_table(arity, math.inf if coupling is None else coupling)
     model.add_factors(_random_scopes(rng, variables, factors, arity), table, log=True)
@@ -59,7 +59,7 @@ def bayesian_network(
     check_count("parents", parents, 0)
     check_positive("concentration", concentration)
     parents = min(parents, variables - 1)
-    rng = start(seed, variables, states, variables, parents + 1)
+    rng = checked_rng(seed, variables, states, variables, parents + 1)
     model = FactorGraph()
     children = model.add_variables(variables, states)
     for count, group in enumerate(np.split(children, np.arange(1, parents + 1))):

@@ -12,7 +12,7 @@ from typing import Any
 from mapsolve.formats.evidence_rows import Evidence, read_evidence_rows
 from mapsolve.formats.files import PathLike
 from mapsolve.formats.output import check_output
-from mapsolve.formats.spelling import Speller
+from mapsolve.formats.spelling import NameMatcher
 from mapsolve.jobs import checksums
 from mapsolve.jobs.ledger import ADVICE, Row
 from mapsolve.jobs.model_files import ModelFiles, model_files
@@ -40,7 +40,7 @@ def _row(result: Result) -> dict[str, object]:
 def _solve_file(given: Sequence[str], options: Mapping[str, Any], files: ModelFiles) -> list[dict[str, object]]:
     started = time.monotonic()
     model, evidence = files.read()
-    evidence |= Speller(model.variables).observations(given)
+    evidence |= NameMatcher(model.variables).observations(given)
     if options["time_limit"] is not None:
         options = {**options, "time_limit": max(0.0, options["time_limit"] - (time.monotonic() - started))}
     row = _row(solve(model, evidence, **options))
@@ -53,7 +53,7 @@ class _Cases:
     """One model under rows of evidence. If it has names, each variable has one of the `columns` for its state."""
 
     def __init__(self, model: FactorGraph, options: Mapping[str, Any]) -> None:
-        self._model, self._options, self._speller = model, options, Speller(model.variables)
+        self._model, self._options, self._matcher = model, options, NameMatcher(model.variables)
         self.columns: dict[Hashable, str] = {}
         variables, taken = model.variables, {*_COLUMNS, *_OTHER_COLUMNS}
         for name in variables.names() if variables.are_named or variables.have_named_states else []:
@@ -87,7 +87,7 @@ class _Cases:
         """Its checksums cover no names, and cover numbers as they then lay in memory. So the row must agree with the
         model's names, and what the checksum leaves in doubt is solved again."""
         states = self._named_states(row)
-        if not all(state in self._speller.states(name, row[self.columns[name]]) for name, state in states.items()):
+        if not all(state in self._matcher.states(name, row[self.columns[name]]) for name, state in states.items()):
             raise InputError(f"the names of the model's states have changed, or the file's were altered; {ADVICE}")
         in_doubt = row["model"] not in self._first_checksums or (self.columns and not states)
         if in_doubt and not row["error"] and not self._holds(row, evidence):
@@ -171,13 +171,13 @@ def batch(
             model_files(paths, output, with_evidence=evidence_files),
             columns=[*_COLUMNS, "evidence_file"],
             formats=_formats_for_files({**settings, "given": " ".join(given)}),
-            load=ModelFiles.carried if scheduler else lambda job: job,
+            load=ModelFiles.in_memory if scheduler else lambda job: job,
         )
     if not isinstance(models, FactorGraph) and (len(paths) != 1 or os.path.isdir(paths[0])):
         raise InputError("a CSV file of evidence goes with one model, not with several or a folder")
     check_output("-" if output is None else output, [*paths, evidence])
     model = as_model(models if isinstance(models, FactorGraph) else paths[0])
-    stated, cases = Speller(model.variables).observations(given), _Cases(model, options)
+    stated, cases = NameMatcher(model.variables).observations(given), _Cases(model, options)
     return run(
         cases.solve,
         {name: observed | stated for name, observed in read_evidence_rows(evidence, model).items()},

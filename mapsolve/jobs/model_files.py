@@ -8,7 +8,7 @@ from typing import NamedTuple
 from mapsolve.formats import READABLE, read, suffix_of
 from mapsolve.formats.evidence import read_evidence
 from mapsolve.formats.evidence_rows import Evidence
-from mapsolve.formats.files import Carried, PathLike, beside
+from mapsolve.formats.files import InMemoryFile, PathLike, beside
 from mapsolve.formats.output import check_output
 from mapsolve.model.graph import FactorGraph
 from mapsolve.support.errors import InputError
@@ -23,11 +23,11 @@ class ModelFiles(NamedTuple):
         return model, read_evidence(self.evidence, model) if self.evidence else {}
 
     def contents(self) -> list[bytes]:
-        return [Carried.of(path).data for path in self if path]
+        return [InMemoryFile.of(path).data for path in self if path]
 
-    def carried(self) -> "ModelFiles":
+    def in_memory(self) -> "ModelFiles":
         """With the files' bytes, as the workers of a cluster need not share our disk."""
-        return ModelFiles(Carried.of(self.model), Carried.of(self.evidence) if self.evidence else None)
+        return ModelFiles(InMemoryFile.of(self.model), InMemoryFile.of(self.evidence) if self.evidence else None)
 
 
 def _models_in(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:

@@ -24,8 +24,8 @@ from mapsolve.support.extras import import_extra
 Key = TypeVar("Key")
 
 _POLL_SECONDS = 0.1
-_TASK_SECONDS = 0.1
-_LARGEST_GROUP = 64
+# Quick jobs travel in groups of about this many seconds, so that the messages cost little beside them.
+_TASK_SECONDS, _LARGEST_GROUP = 0.1, 64
 
 
 class Failure(NamedTuple):

@@ -11,6 +11,7 @@ import numpy as np
 
 from mapsolve.model.factor import Factor, StructuredFactor, log_table, name_list
 from mapsolve.model.flat import Block, FlatModel
+from mapsolve.model.limits import LARGEST_LOG_VALUE
 from mapsolve.model.precision import Precision, Total
 from mapsolve.model.variables import Assignment, States, Variables
 from mapsolve.support.arrays import Floats, Ints
@@ -320,7 +321,7 @@ def _weighted(block: Block, weights: ArrayLike) -> Block:
         raise InputError(f"add_factors: weights must be one finite number, or {count} of them")
     forbidden = np.isinf(block.values)
     values = np.where(forbidden, 0, block.values)
-    if (np.abs(values).max(axis=1) * np.abs(scales)).max() > 1e100:
+    if (np.abs(values).max(axis=1) * np.abs(scales)).max() > LARGEST_LOG_VALUE:
         raise InputError("add_factors: a weighted log value lies beyond -1e100 or 1e100")
     if len(values) == count or not scales.shape:
         return block._replace(values=np.where(forbidden, -np.inf, values * scales.reshape(-1, 1)))

@@ -10,6 +10,7 @@ from mapsolve.support.errors import InputError, LimitError
 MOST_VARIABLES = 100_000_000
 MOST_STATES = 10_000_000
 MOST_ENTRIES = 1_000_000_000
+LARGEST_LOG_VALUE = 1e100  # So that no sum of them overflows.
 MOST_UNPACKED_BYTES = 1 << 30
 
 _ALWAYS_AVAILABLE = 64 << 20

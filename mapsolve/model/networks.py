@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     import networkx as nx
     from numpy.typing import ArrayLike
 
+_LARGEST_EXPONENT = 700.0  # Keeps the sum of a row that is far too large from overflowing.
 # The attributes under which networkx and other libraries keep what we call a potential.
 _NAMES_A_VALUE = re.compile("weight|potential|factor|table|cost|energy|bias|coupling|capacity|unary|pairwise", re.I)
 
@@ -92,7 +93,7 @@ class BayesianNetwork(_Network):
     def _admit_again(self, scope: list[int], log_values: Floats) -> None:
         *parents, child = scope
         owner = f"the table of {self.variables.name(child)!r}"
-        sums = np.exp(np.minimum(log_values, 700.0)).sum(axis=-1)
+        sums = np.exp(np.minimum(log_values, _LARGEST_EXPONENT)).sum(axis=-1)
         if (wrong := np.abs(sums - 1) > ROW_SUM_TOLERANCE).any():
             row = np.unravel_index(wrong.argmax(), sums.shape)
             names, states = self.variables.name, self.variables.state_names

@@ -18,12 +18,13 @@ from mapsolve.model.kinds.linear import Linear
 from mapsolve.model.kinds.nogood import Nogood
 from mapsolve.model.kinds.noisy_max import NoisyMax
 from mapsolve.model.kinds.sparse import Sparse
+from mapsolve.model.limits import LARGEST_LOG_VALUE
 from mapsolve.model.precision import SUM_TOLERANCE, as_wholes
 from mapsolve.model.variables import Variables
 from mapsolve.support.arrays import Floats
+from mapsolve.support.checks import as_list
 from mapsolve.support.errors import InputError
 
-_LARGEST = 1e100
 Transition = tuple[Hashable, Hashable, Hashable, float]
 
 
@@ -46,7 +47,7 @@ def _mapping(given: Any, role: str) -> dict[Hashable, Any]:
 def _number(given: Any, role: str, absent: float) -> float:
     if given is None:
         return absent
-    if not isinstance(given, Real) or not (abs(float(given)) <= _LARGEST or float(given) == absent):
+    if not isinstance(given, Real) or not (abs(float(given)) <= LARGEST_LOG_VALUE or float(given) == absent):
         raise InputError(f"{role} must be a number between -1e100 and 1e100, not {given!r}")
     return float(given)
 
@@ -139,8 +140,8 @@ def all_different(variables: Variables, names: Any, penalty: Any, ignore: Any) -
 def sparse(variables: Variables, names: Any, rows: Any, values: Any, default: Any, log: bool) -> Block:
     scope = _scope(variables, names, "scope")
     place_of: dict[tuple[int, ...], int] = {}
-    for place, row in enumerate(_items(rows, "rows")):
-        if len(states := _items(row, f"row {place}")) != len(scope):
+    for place, row in enumerate(as_list("rows", rows)):
+        if len(states := as_list(f"row {place}", row)) != len(scope):
             raise InputError(f"row {place} has {len(states)} states, but the scope has {len(scope)} variables")
         if (first := place_of.setdefault(tuple(map(variables.state_index, scope, states)), place)) != place:
             raise InputError(f"row {place} repeats row {first}")
@@ -151,16 +152,10 @@ def sparse(variables: Variables, names: Any, rows: Any, values: Any, default: An
     return _block(scope, SPARSE, Sparse(indices, np.broadcast_to(listed, len(indices)), float(rest)).block())
 
 
-def _items(given: Any, role: str) -> list[Any]:
-    if isinstance(given, str | Mapping) or not isinstance(given, Iterable):
-        raise InputError(f"{role} must be a list, not {given!r:.80}")
-    return given.tolist() if isinstance(given, np.ndarray) else list(given)
-
-
 def _transitions(given: Any, known_states: set[Hashable]) -> list[Transition]:
     transitions = []
-    for place, transition in enumerate(_items(given, "transitions")):
-        parts = _items(transition, f"transition {place}")
+    for place, transition in enumerate(as_list("transitions", given)):
+        parts = as_list(f"transition {place}", transition)
         if len(parts) not in (3, 4) or not all(isinstance(part, Hashable) for part in parts):
             raise InputError(f"transition {place} must be (from, state, to) or (from, state, to, log value)")
         if parts[1] not in known_states:
@@ -217,16 +212,16 @@ def noisy_or(variables: Variables, child: Hashable, parents: Any, strengths: Any
         if (size := variables.size(variable)) != 2:
             raise InputError(f"variable {variables.name(variable)!r} must have 2 states, not {size}")
     own = _numbers(strengths, "strengths", () if isinstance(strengths, Real) else (len(scope) - 1,))
-    chances = np.zeros(2 * len(scope) - 1)
-    chances[0], chances[2::2] = _numbers(leak, "leak", ()), own
-    if chances.min() < 0 or chances.max() > 1:
-        raise InputError(f"{'strengths' if 0 <= chances[0] <= 1 else 'leak'} must lie from 0 to 1")
-    return _block(scope, NOISY_MAX, NoisyMax.of_effects(np.column_stack([1 - chances, chances])).block())
+    probabilities = np.zeros(2 * len(scope) - 1)
+    probabilities[0], probabilities[2::2] = _numbers(leak, "leak", ()), own
+    if probabilities.min() < 0 or probabilities.max() > 1:
+        raise InputError(f"{'strengths' if 0 <= probabilities[0] <= 1 else 'leak'} must lie from 0 to 1")
+    return _block(scope, NOISY_MAX, NoisyMax.of_effects(np.column_stack([1 - probabilities, probabilities])).block())
 
 
 def noisy_max(variables: Variables, child: Hashable, parents: Any, effects: Any, leak: Any, falling: Any) -> Block:
     scope, rising = _family(variables, child, parents), slice(None, None, -1 if falling else 1)
-    levels, effects = variables.size(scope[-1]), _items(effects, "effects")
+    levels, effects = variables.size(scope[-1]), as_list("effects", effects)
     if len(effects) != len(scope) - 1:
         raise InputError(f"effects must hold a table for each of the {len(scope) - 1} parents, not {len(effects)}")
     tables = {"leak": _numbers(np.eye(levels)[0, rising] if leak is None else leak, "leak", (levels,))[None]}

@@ -83,14 +83,14 @@ def cross_check(
 
 
 def _conflicts(model: FactorGraph, observed: dict[int, int], results: dict[str, Result]) -> list[str]:
-    referee, conflicts = Tracker(model, observed, make_limits()), []
+    tracker, conflicts = Tracker(model, observed, make_limits()), []
     for name, result in results.items():
         if result.states is None:
             continue
-        value, total = model.evaluate(result.states, referee.precision)
+        value, total = model.evaluate(result.states, tracker.precision)
         if any(result.states[variable] != state for variable, state in observed.items()):
             conflicts.append(f"{name}'s assignment contradicts the evidence")
-        slack = referee.tolerance_at(value) if value > -math.inf else 0.0
+        slack = tracker.tolerance_at(value) if value > -math.inf else 0.0
         if not math.isclose(value, result.log_value, rel_tol=0, abs_tol=slack):
             conflicts.append(f"{name} claims {result.log_value!r}, but its assignment scores {value!r}")
         for other, theirs in results.items():

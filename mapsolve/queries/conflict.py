@@ -11,7 +11,7 @@ from mapsolve.model.graph import FactorGraph
 from mapsolve.model.result import Result, Status
 from mapsolve.model.variables import Assignment
 from mapsolve.queries.evidence import SoftEvidence, hard_evidence
-from mapsolve.queries.options import ModelSource, as_model, make_limits
+from mapsolve.queries.options import ModelSource, as_model, make_limits, seconds_left
 from mapsolve.queries.solve import solve
 from mapsolve.runtime.problem import Limits
 from mapsolve.support.errors import LimitError
@@ -77,6 +77,5 @@ def narrowed(model: FactorGraph, impossible: Assignment, limits: Limits) -> Conf
 
 
 def _first_solution(model: FactorGraph, evidence: Assignment, limits: Limits) -> Result:
-    seconds = None if limits.deadline == math.inf else max(0.0, limits.deadline - time.monotonic())
-    memory = limits.memory.bytes
+    seconds, memory = seconds_left(limits), limits.memory.bytes
     return solve(model, evidence, gap=math.inf, time_limit=seconds, threads=limits.threads, memory_limit=memory)

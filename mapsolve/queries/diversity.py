@@ -16,13 +16,13 @@ from mapsolve.runtime.problem import Limits
 from mapsolve.support.arrays import Floats, Ints
 
 
-class Apart(NamedTuple):
+class Diversity(NamedTuple):
     """Assignments must differ in `distance` of the `variables`, or of all."""
 
     distance: int
     variables: Ints | None
 
-    def sift(self, rows: Ints, count: int) -> list[int]:
+    def select(self, rows: Ints, count: int) -> list[int]:
         """The first row, and each further one that lies far enough from those chosen before it."""
         chosen: list[int] = []
         far, rows = np.ones(len(rows), bool), rows if self.variables is None else rows[:, self.variables]

@@ -77,7 +77,6 @@ def explain(
 
 
 def _loss(model: FactorGraph, states: Ints, factor: int, loss: float) -> Loss:
-    flat, variables = model.compact, model.variables
-    scope = flat.scope(factor).tolist()
-    named = {variables.name(variable): variables.state_names(variable)[states[variable]] for variable in scope}
+    flat = model.compact
+    named = model.variables.named({variable: states[variable] for variable in flat.scope(factor).tolist()})
     return Loss(factor, KIND_NAMES[flat.factor_kinds[factor]], named, loss)

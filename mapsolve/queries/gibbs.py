@@ -34,10 +34,10 @@ class Chains:
         posterior.memory.require(needed, "Gibbs sampling", "raise the limit")
         self.posterior, self.model, self.random = posterior, posterior.model, np.random.default_rng(seed)
         self.kernel = Gibbs(self.model, posterior.stop, seed)
-        self.loose = np.setdiff1d(np.arange(self.model.variable_count), _tied_variables(self.model))
+        self.untied = np.setdiff1d(np.arange(self.model.variable_count), _tied_variables(self.model))
         self.block_order: Ints | None = None
         self.may_stick = False
-        if len(self.loose) < self.model.variable_count:
+        if len(self.untied) < self.model.variable_count:
             plan = find_plan(
                 self._block(np.zeros(self.model.variable_count, np.int64)).model,
                 posterior.stop,
@@ -50,7 +50,7 @@ class Chains:
         return int(self.random.integers(2**63))
 
     def _block(self, states: Ints) -> Restriction:
-        return Restriction(self.model, fixing(self.model, self.loose, states[self.loose]))
+        return Restriction(self.model, fixing(self.model, self.untied, states[self.untied]))
 
     def _advance(self, states: Ints, samples: Ints, spacing: int) -> None:
         if self.block_order is None:

@@ -6,7 +6,6 @@ import math
 import time
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -18,13 +17,8 @@ from mapsolve.model.result import Result, Status
 from mapsolve.model.variables import Assignment
 from mapsolve.queries.distribution import Distribution
 from mapsolve.queries.evidence import only_exclude, separate
-from mapsolve.queries.options import ModelSource, as_model, make_limits
-from mapsolve.queries.posterior import (
-    ORDERING_COST,
-    SoftEvidence,
-    greedy_states,
-    require_memory,
-)
+from mapsolve.queries.options import ModelSource, as_model, make_limits, seconds_left
+from mapsolve.queries.posterior import ORDERING_COST, SoftEvidence, greedy_states, require_memory
 from mapsolve.queries.solve import solve
 from mapsolve.runtime.marginal import MarginalProblem
 from mapsolve.runtime.supervision import within_limits
@@ -91,21 +85,19 @@ class _Search:
             within_limits(whole.eliminate, limits, plan.work)
             return
         self.parts = whole.parts()
-        dear = within_limits(lambda: [part for part in self.parts if not _eliminate_if_best(part)], limits)
-        for part in dear:
+        costly = within_limits(lambda: [part for part in self.parts if not _eliminate_if_best(part)], limits)
+        for part in costly:
             advice = "log_partition_bounds can bound the value of states that you choose"
             require_memory(limits.memory, part.sum_plan, part.sum_plan.memory(), advice)
-        if dear and all(part.bound > -math.inf for part in self.parts):
+        if costly and all(part.bound > -math.inf for part in self.parts):
             self.method = "search"
             if self._find_start():
-                within_limits(lambda: self._search(dear), limits)
+                within_limits(lambda: self._search(costly), limits)
 
     def _find_start(self) -> bool:
         """Among zeros, the solver is far better at finding a possible assignment, or at proving that there is none."""
-        limits, seconds = self.limits, self.limits.deadline - time.monotonic()
-        options: dict[str, Any] = {} if seconds == math.inf else {"time_limit": max(0.0, seconds)}
-        graph = FactorGraph.from_flat(self.whole.model)
-        start = solve(graph, gap=math.inf, threads=1, memory_limit=limits.memory.bytes, **options)
+        limits, graph = self.limits, FactorGraph.from_flat(self.whole.model)
+        start = solve(graph, gap=math.inf, time_limit=seconds_left(limits), threads=1, memory_limit=limits.memory.bytes)
         self._start = start.states
         if start.stopped_by == "interrupt":
             raise KeyboardInterrupt

@@ -22,6 +22,11 @@ def memory_of(memory_limit: float | str | None) -> MemoryLimit:
     return MemoryLimit(memory_limit)
 
 
+def seconds_left(limits: Limits) -> float | None:
+    """The `time_limit` for a solve within a longer query."""
+    return None if limits.deadline == math.inf else max(0.0, limits.deadline - time.monotonic())
+
+
 def make_limits(
     time_limit: float | None = None, threads: int | None = None, memory_limit: float | str | None = None, seed: int = 0
 ) -> Limits:

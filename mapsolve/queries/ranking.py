@@ -5,7 +5,6 @@ from __future__ import annotations
 import heapq
 import itertools
 import math
-import time
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +16,7 @@ from mapsolve.model.flat import FlatModel
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.precision import Precision, magnitude_at
 from mapsolve.presolve.restriction import Restriction, Unchanged, fixing
+from mapsolve.queries.options import seconds_left
 from mapsolve.queries.posterior import greedy_states, kept_plan
 from mapsolve.queries.solve import solve
 from mapsolve.runtime.problem import Limits
@@ -25,7 +25,7 @@ from mapsolve.structure.cutset import find_cutset
 from mapsolve.structure.orders import Plan
 from mapsolve.support.arrays import Floats, Ints, Mask
 
-# In table entries visited: an elimination that needs no first answer before it, the dearest one that still beats
+# In table entries visited: an elimination that needs no first answer before it, the costliest one that still beats
 # the solves for a hundred assignments, and the one that ranks the assignments sharing states of the cutset.
 _PROMPT_WORK, _MOST_WORK, _LEAF_WORK = 5e7, 5e9, 1e7
 _WORTH_SHRINKING = 0.9  # The share of states left.
@@ -138,9 +138,12 @@ class Ranker:
         restriction, limits = Unchanged(self.model) if live is None else Restriction(self.model, live), self.limits
         part = FactorGraph.from_flat(restriction.model)
         part.floor, part.objective_sign = self.cutoff, None if self._precision.decimals is None else 1
-        seconds = None if limits.deadline == math.inf else max(0.0, limits.deadline - time.monotonic())
         result = solve(
-            part, time_limit=seconds, threads=limits.threads, memory_limit=limits.memory.bytes, seed=limits.seed
+            part,
+            time_limit=seconds_left(limits),
+            threads=limits.threads,
+            memory_limit=limits.memory.bytes,
+            seed=limits.seed,
         )
         states = None if result.states is None else restriction.undo(result.states)
         if states is not None:

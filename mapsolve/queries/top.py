@@ -17,7 +17,7 @@ from mapsolve.model.precision import ROUNDING, magnitude_at
 from mapsolve.model.result import Result, Status
 from mapsolve.model.variables import Assignment
 from mapsolve.queries.distribution import beyond_doubles
-from mapsolve.queries.diversity import Apart
+from mapsolve.queries.diversity import Diversity
 from mapsolve.queries.evidence import SoftEvidence, absorbed
 from mapsolve.queries.options import ModelSource, as_model, check_count, make_limits
 from mapsolve.queries.posterior import Posterior
@@ -26,7 +26,7 @@ from mapsolve.runtime.problem import Limits
 from mapsolve.support.errors import LimitError
 from mapsolve.support.interrupts import single_interrupt
 
-# The plain ranking that is sifted for a distance has this many rows per assignment wanted, and at most this many cells.
+# The plain ranking behind a distance has this many rows per assignment wanted, and at most this many cells.
 _CANDIDATES, _MOST_CELLS = 500, 2_000_000
 _MOST_BYTES_AS_TABLES = 2e8  # Beyond it, building the tables of factors with structure takes longer than solves do.
 
@@ -70,7 +70,7 @@ def top(
     check_count("distance", distance, 1)
     count = min(int(count), math.prod(model.compact.sizes[:64].tolist()))
     limits.memory.require(count * (24.0 * len(model.variables) + 400), "that many assignments", "ask for fewer")
-    listing = _Listing(model, observed, count, Apart(int(distance), counted), limits)
+    listing = _Listing(model, observed, count, Diversity(int(distance), counted), limits)
     stopped_by = None
     try:
         if not listing.rank():
@@ -91,9 +91,9 @@ def top(
 class _Listing:
     """Invariant: the optimal `results` start the true list, and nothing that could follow those beats `bound`."""
 
-    def __init__(self, model: FactorGraph, observed: dict[int, int], count: int, apart: Apart, limits: Limits):
-        self.model, self.observed, self.count, self.apart, self.limits = model, observed, count, apart, limits
-        self._takes_all = apart.distance == 1 and apart.variables is None
+    def __init__(self, model: FactorGraph, observed: dict[int, int], count: int, diversity: Diversity, limits: Limits):
+        self.model, self.observed, self.count, self.diversity, self.limits = model, observed, count, diversity, limits
+        self._takes_all = diversity.distance == 1 and diversity.variables is None
         self.results: list[Result] = []
         self.bound = model.compact.ceiling
 
@@ -143,7 +143,7 @@ class _Listing:
         values = model.compact.scores(rows) if self._takes_all else ranker.values
         order = np.argsort(-values, kind="stable")
         if not self._takes_all:
-            order = order[self.apart.sift(rows[order], self.count)]
+            order = order[self.diversity.select(rows[order], self.count)]
         exact = not self._takes_all or model.objective_sign is not None
         for index in order.tolist():
             value, total = model.evaluate(rows[index], precision) if exact else (float(values[index]), None)
@@ -156,7 +156,7 @@ class _Listing:
 
     def solve_in_turn(self) -> None:
         earlier = [result.states for result in self.results if result.states is not None]
-        solves = self.apart.solve(self.model, self.observed, earlier, self.limits)
+        solves = self.diversity.solve(self.model, self.observed, earlier, self.limits)
         for result in itertools.islice(solves, self.count - len(earlier)):
             self.bound = result.upper_bound
             if result.states is not None:

@@ -143,5 +143,5 @@ def study(
     if parameters or seeds is not None:
         raise InputError("parameters and seeds go with a family, not with a folder")
     files, form = model_files([source], output), Format(_VERSION, settings, files_crc)
-    load = ModelFiles.carried if scheduler else lambda job: job
+    load = ModelFiles.in_memory if scheduler else lambda job: job
     return run(partial(_run_file, options), files, columns=_COLUMNS, formats=[form], load=load)

@@ -16,6 +16,12 @@ def starts_of(lengths: Ints) -> Ints:
     return starts
 
 
+def places_in_runs(lengths: Ints) -> Ints:
+    """Each item's place in its own run: 0, 1, 0, 1, 2 for the lengths 2 and 3."""
+    starts = starts_of(lengths)
+    return np.arange(starts[-1]) - np.repeat(starts[:-1], lengths)
+
+
 def gather_runs(starts: Ints, chosen: Ints) -> tuple[Ints, Ints]:
     """The starts of the chosen runs once laid end to end, and the old index of each of their items."""
     lengths = starts[chosen + 1] - starts[chosen]

@@ -1,8 +1,10 @@
 """Child processes. They talk through pipes, so no file is left, and they can be ended at once.
 
-No library's pool keeps our promises about crashes. In `concurrent.futures` and loky, one crash fails every job under
-way, and loky's workers outlive a parent that is killed. `multiprocessing` and Pebble, where they cannot fork, run the
-user's script again in each worker.
+This is the one place where processes start and end. No library's pool keeps our promises about crashes:
+- A crash costs one job. In `concurrent.futures` and loky 3.7, it fails every job under way.
+- Workers end when their parent is killed. In those two and in Pebble 5.2, a busy one goes on.
+- A script needs no `__main__` guard. `concurrent.futures` and Pebble run it again in each worker unless they fork,
+  which is unsafe beside threads.
 """
 
 import _thread
@@ -26,19 +28,19 @@ GRACE_SECONDS = 1.0  # For a dismissed worker to end children of its own.
 class Child:
     """A process that reads `input` and writes `output`.
 
-    One that is `apart` gets no signal meant for our whole group, such as a terminal's Ctrl-C: we decide its end.
+    One that is `detached` gets no signal meant for our whole group, such as a terminal's Ctrl-C: we decide its end.
     """
 
-    def __init__(self, name: str, command: list[str], *, apart: bool, **options: Any) -> None:
+    def __init__(self, name: str, command: list[str], *, detached: bool, **options: Any) -> None:
         if sys.platform == "win32":
-            options["creationflags"] = subprocess.CREATE_NEW_PROCESS_GROUP * apart
+            options["creationflags"] = subprocess.CREATE_NEW_PROCESS_GROUP * detached
         else:
-            options["start_new_session"] = apart
+            options["start_new_session"] = detached
         try:
             self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, **options)
         except OSError as error:
             raise LimitError(f"{name} cannot start: {command[0]}: {error.strerror or error}") from None
-        self.name, self._apart = name, apart
+        self.name, self._detached = name, detached
         self.input, self.output = cast(IO[bytes], self._process.stdin), cast(IO[bytes], self._process.stdout)
 
     def interrupt(self) -> None:
@@ -58,7 +60,7 @@ class Child:
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(patience)
         self.kill()
-        if sys.platform != "win32" and self._apart:  # One that crashed may have left a child of its own running.
+        if sys.platform != "win32" and self._detached:  # One that crashed may have left a child of its own running.
             with suppress(OSError):
                 os.killpg(self._process.pid, signal.SIGKILL)
         self.hang_up()
@@ -83,7 +85,7 @@ class Worker(Child):
 
     def __init__(self, name: str, pickled_function: bytes, **options: Any) -> None:
         environment = {"OPENBLAS_NUM_THREADS": "1", **os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
-        super().__init__(name, [sys.executable, "-P", "-m", __name__], apart=True, env=environment, **options)
+        super().__init__(name, [sys.executable, "-P", "-m", __name__], detached=True, env=environment, **options)
         self._unsent = [pickled_function]
 
     def call(self, argument: Any) -> Any:

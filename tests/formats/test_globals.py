@@ -13,12 +13,12 @@ from oracle import CORPUS, needs_corpus
 from structured import KINDS, structured_case
 
 import mapsolve
-from mapsolve.formats.files import Carried
+from mapsolve.formats.files import InMemoryFile
 from mapsolve.model.flat import TABLE
 
 
 def read(suffix, text):
-    return mapsolve.read(Carried(f"model.{suffix}", text.encode()))
+    return mapsolve.read(InMemoryFile(f"model.{suffix}", text.encode()))
 
 
 def joint(model):

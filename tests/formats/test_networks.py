@@ -11,7 +11,7 @@ import pytest
 from network_files import BIF, GATES, NET, XDSL, XMLBIF
 
 import mapsolve
-from mapsolve.formats.files import Carried
+from mapsolve.formats.files import InMemoryFile
 
 LAWN = {"bif": BIF, "net": NET, "xmlbif": XMLBIF, "xdsl": XDSL}
 WET = np.array([[[0.1, 0.9], [0.2, 0.8]], [[0.3, 0.7], [0.4, 0.6]], [[0.5, 0.5], [1, 0]]])
@@ -19,7 +19,7 @@ ROWS = BIF[BIF.index("(low, no)") : BIF.index("}\nprobability ( rain")]
 
 
 def read(suffix, text):
-    return mapsolve.read(Carried(f"model.{suffix}", text.encode() if isinstance(text, str) else text))
+    return mapsolve.read(InMemoryFile(f"model.{suffix}", text.encode() if isinstance(text, str) else text))
 
 
 def assert_same(model, other, tolerance=1e-15):

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import mapsolve
-from mapsolve.formats.files import Carried
+from mapsolve.formats.files import InMemoryFile
 from mapsolve.model.flat import LINEAR, NOGOOD
 
 OPB = """* #variable= 4 #constraint= 2
@@ -21,7 +21,7 @@ RELATIONS = {">=": operator.ge, "=": operator.eq, "<=": operator.le}
 
 
 def read(text, suffix="opb"):
-    return mapsolve.read(Carried(f"model.{suffix}", text.encode()))
+    return mapsolve.read(InMemoryFile(f"model.{suffix}", text.encode()))
 
 
 def random_sum(rng, terms, longest):

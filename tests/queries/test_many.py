@@ -7,7 +7,7 @@ from oracle import Case, complete_case, grid_case, random_case
 
 import mapsolve
 from mapsolve import InputError
-from mapsolve.formats.spelling import Speller
+from mapsolve.formats.spelling import NameMatcher
 from mapsolve.queries import junction, many
 
 
@@ -87,7 +87,7 @@ def test_files_frames_and_given_match_names_by_one_rule(clinic, tmp_path):
         assert [result.states.tolist() for result in mapsolve.solve_many(clinic, each)] == expected
     rows = mapsolve.batch(clinic, evidence=path, workers=1)
     assert [list(map(int, row["states"].split())) for row in rows] == expected
-    given = Speller(clinic.variables).observations(["SMOKER=True", "7.0=0.0", "dose=7"])
+    given = NameMatcher(clinic.variables).observations(["SMOKER=True", "7.0=0.0", "dose=7"])
     assert given == {"smoker": "TRUE", "7": "0", "dose": "007"}
 
 

@@ -15,6 +15,11 @@ MOST_TRANSITIONS = 2_000_000  # Of an automaton that is unrolled one transition 
 Node = TypeVar("Node", bound=Hashable)
 
 
+def require_transitions(count: int) -> None:
+    if count > MOST_TRANSITIONS:
+        raise LimitError(f"its automaton would have over {MOST_TRANSITIONS:,} transitions")
+
+
 class Automaton(NamedTuple):
     """A layer per variable, of shape (nodes, states, 2): the next node and the log value, or 0 and -inf where there is
     no transition. Variables may share one layer, which is then stored once. Every node after the last layer accepts.
@@ -33,10 +38,9 @@ class Automaton(NamedTuple):
         finish: Callable[[Node], float],
     ) -> Automaton:
         """From `step(position, node, state)`, which gives the next node and a log value, and each last node's value."""
-        nodes, layers, room = [start], [], MOST_TRANSITIONS
+        nodes, layers, count = [start], [], 0
         for position, size in enumerate(sizes):
-            if (room := room - len(nodes) * size) < 0:
-                raise LimitError(f"its automaton would have over {MOST_TRANSITIONS:,} transitions")
+            require_transitions(count := count + len(nodes) * size)
             number_of: dict[Node, int] = {}
             arcs = [step(position, node, state) for node in nodes for state in range(size)]
             numbered = [
