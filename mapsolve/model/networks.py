@@ -152,8 +152,10 @@ class BayesianNetwork(_Network):
 
     def cpt(self, name: Hashable) -> Factor:
         """P(name | its parents), with the child's axis last."""
-        flat = self.compact
-        return self.factor(int((flat.scope_vars[flat.scope_start[1:] - 1] == self.variables.index(name)).argmax()))
+        flat, child = self.compact, self.variables.index(name)
+        start, factors, _ = flat.uses
+        own = factors[start[child] : start[child + 1]].tolist()
+        return self.factor(next(factor for factor in own if flat.scope(factor)[-1] == child))
 
     def with_ancestors(self, indices: Iterable[int]) -> list[int]:
         """These variables' indices, and those of their ancestors."""
