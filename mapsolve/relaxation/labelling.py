@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from mapsolve.elimination.buckets import StoppedError
-from mapsolve.kernels.base import Stop
+from mapsolve.kernels.base import Stop, zeros
 from mapsolve.kernels.labelling.graph import LabelGraph
 from mapsolve.kernels.labelling.pruning import Pruning
 from mapsolve.kernels.labelling.residuals import Residuals
@@ -19,8 +19,9 @@ from mapsolve.kernels.labelling.sweeps import Sweeps
 from mapsolve.model.flat import FlatModel
 from mapsolve.structure.labelling import Labelling, Shape, SharedTable
 from mapsolve.support.arrays import Floats, Ints, Mask, starts_of
+from mapsolve.support.team import Job, Team
 
-_LEAST_STRIP_WORK = 1e6  # Less would not pay for waking a thread.
+_LEAST_STRIP_WORK = 4e5  # Less would not pay for waking a thread.
 _MOST_SEPARATING = 0.1  # The share of the nodes that may lie between strips, where one thread visits them all.
 _SETTLED_SHARE = 0.5  # Of its belief, a node keeps half to tell its labels apart, and half informs the later ones.
 
@@ -52,15 +53,30 @@ class LabelDual:
         self.stop, self.constant, self.label_count = stop, labelling.constant, labelling.label_count
         self.pass_work = _message_work(labelling, _sweep_trials) * len(labelling.pairs)
         self.measure_work = 3 * _message_work(labelling, lambda table: table.radius) * len(labelling.pairs)
-        labelling, starts = _in_strips(labelling, min(threads, int(self.pass_work / _LEAST_STRIP_WORK)))
-        self._ranges = list(map(range, starts[:-1], starts[1:]))
+        self._seats = max(1, min(threads, int(self.pass_work / _LEAST_STRIP_WORK)))
+        labelling, starts = _in_strips(labelling, self._seats)
+        *self.strips, self.between = map(range, starts[:-1], starts[1:])
         self._pool: ThreadPoolExecutor | None = None
+        self._earlier_shifts: object = None
         self.order, self.graph = labelling.variables, LabelGraph(labelling, stop)
 
     @staticmethod
     def bytes_for(labelling: Labelling) -> float:
         """Rows in single precision, one for a node and two for an edge; their links; and a network for moves."""
         return (len(labelling.row_start) + 2 * len(labelling.pairs)) * (4 * labelling.label_count + 80)
+
+    @property
+    def team(self) -> Team:
+        return Team(self._seats, self._run_on_threads)
+
+    def _run_on_threads(self, job: Job) -> None:
+        self._pool = self._pool or ThreadPoolExecutor(max(1, self._seats - 1))
+        helpers = [self._pool.submit(job, seat) for seat in range(1, self._seats)]
+        try:
+            job(0)
+        finally:
+            for helper in helpers:
+                helper.result()
 
     def end_threads(self) -> None:
         """They start again if they are needed."""
@@ -70,7 +86,9 @@ class LabelDual:
 
     @cached_property
     def _sweeps(self) -> Sweeps:
-        return Sweeps(self.graph)
+        sweeps = Sweeps(self.graph)
+        self.each_range(lambda nodes: sweeps.load(nodes.start, nodes.stop))
+        return sweeps
 
     @cached_property
     def ends(self) -> Ints:
@@ -79,57 +97,76 @@ class LabelDual:
 
     def around(self, marked: Mask, rings: int) -> Mask:
         """These nodes, and all within so many edges of them."""
-        for _ in range(rings):
-            marked = self.graph.widened(marked)
-        return marked
+        wider: Mask = self.graph.widened(marked, rings)
+        return wider
 
     def in_model_order(self, by_node: Array) -> Array:
         result = np.empty_like(by_node)
         result[self.order] = by_node
         return result
 
-    def _each_range(self, visit: Callable[[range], T], *, backward: bool = False) -> list[T]:
-        first, *others, between = self._ranges
-        results = [visit(between)] if backward else []
-        self._pool = self._pool or ThreadPoolExecutor(max(1, len(others)))
-        futures = [self._pool.submit(visit, strip) for strip in others]
-        results += [visit(first), *(future.result() for future in futures)]
-        return results if backward else [*results, visit(between)]
+    def each_range(self, visit: Callable[[range], T], *, backward: bool = False) -> list[T]:
+        results = [visit(self.between)] if backward else []
+        results += self.team.map(lambda _, strip: visit(strip), self.strips)
+        return results if backward else [*results, visit(self.between)]
+
+    def _each_share(self, work: Callable[[slice], T], count: int) -> list[T]:
+        """For work on items that do not depend on each other."""
+        cuts = [count * seat // self._seats for seat in range(self._seats + 1)]
+        return self.team.map(lambda _, share: work(share), list(map(slice, cuts[:-1], cuts[1:])))
 
     def sweep(self, states: Ints | None = None) -> None:
         """There and back, which rounds the beliefs into `states`, if given."""
         sweeps = self._sweeps
-        self._each_range(lambda nodes: sweeps.sweep(nodes.start, nodes.stop, False))
-        self._each_range(lambda nodes: sweeps.sweep(nodes.start, nodes.stop, True, states), backward=True)
+        self.each_range(lambda nodes: sweeps.sweep(nodes.start, nodes.stop, False))
+        self.each_range(lambda nodes: sweeps.sweep(nodes.start, nodes.stop, True, states), backward=True)
 
     def coast(self, momentum: float) -> None:
         """After a sweep, repeat a share of the shifts' move since the last call, as in Nesterov's method."""
-        sweeps, edges, nodes = self._sweeps, self.graph.edge_count, self.graph.node_count
-        self._each_range(
-            lambda strip: sweeps.coast(strip.start * edges // nodes, strip.stop * edges // nodes, momentum)
-        )
+        sweeps, count, earlier = self._sweeps, self.graph.edge_count, self._earlier_shifts
+        if earlier is None:  # The first call only notes where the shifts are.
+            self._earlier_shifts, momentum = (earlier := zeros(count * sweeps.width, np.float32)), 0
+        self._each_share(lambda edges: sweeps.coast(edges.start, edges.stop, momentum, earlier), count)
+
+    def drop_momentum(self) -> None:
+        """This frees two fifths of the memory of an image's dual."""
+        self._earlier_shifts = None
 
     def settle(self, states: Ints) -> tuple[float, Losses]:
         """A bound, and the losses of a possible assignment. The methods below use the shifts that it leaves."""
         sweeps, losses = self._sweeps, Losses(np.zeros(len(states)), np.zeros(self.graph.edge_count))
-        self._each_range(lambda nodes: sweeps.settle(nodes.start, nodes.stop, _SETTLED_SHARE))
-        sums = self._each_range(
+        self.each_range(lambda nodes: sweeps.settle(nodes.start, nodes.stop, _SETTLED_SHARE))
+        sums = self.each_range(
             lambda nodes: Residuals(sweeps).measure(np.arange(nodes.start, nodes.stop), states, *losses)
         )
         return math.nextafter(math.fsum([*sums, self.constant]), math.inf), losses
 
     def remeasure(self, nodes: Ints, states: Ints, losses: Losses) -> None:
         """Update the losses at these nodes, and at their edges to earlier ones."""
-        Residuals(self._sweeps).measure(nodes, states, *losses)
+        sweeps = self._sweeps
+        self._each_share(lambda share: Residuals(sweeps).measure(nodes[share], states, *losses), len(nodes))
 
     def labels_within(self, nodes: Ints, margins: Floats) -> Mask:
         """A row for each of these nodes, which marks the labels that lose no more than its margin."""
-        live: Mask = Residuals(self._sweeps).labels_within(nodes, margins)
+        sweeps, live = self._sweeps, np.ones((len(nodes), self.label_count), bool)
+        self._each_share(
+            lambda share: Residuals(sweeps).keep_within(nodes[share], margins[share], live[share]), len(nodes)
+        )
         return live
 
     def prune(self, nodes: Ints, margins: Floats, states: Ints) -> Mask:
         """The same, counting the losses that a label forces on the other nodes too. The labels of `states` stay."""
-        live: Mask = Pruning(Residuals(self._sweeps), nodes, margins, states).live_labels()
+        sweeps, places = self._sweeps, np.full(self.graph.node_count, -1)
+        places[nodes] = np.arange(len(nodes))
+        live = np.ones((len(nodes), self.label_count), bool)
+
+        def visit(rows: Floats, backward: bool, among: range) -> None:
+            pruning = Pruning(Residuals(sweeps), nodes, places, margins, states, rows, live)
+            first, last = np.searchsorted(nodes, [among.start, among.stop])
+            pruning.visit(first, last, backward)
+
+        for backward in False, True:
+            self.each_range(partial(visit, np.zeros(live.shape), backward), backward=backward)
         return live
 
     def write_tables(self, label_start: Ints, labels: Ints, edge_start: Ints, values: Floats) -> None:
@@ -152,6 +189,15 @@ class Excerpt:
         self.entry_count = int(self._sizes.sum() + self._lengths.sum())
         self.factor_count = len(nodes) + int(np.count_nonzero(self._lengths))
         self.open_count = int(np.count_nonzero(self._lengths > 1))  # Edges with a choice.
+
+    def entries_by(self, group_of: Ints) -> Floats:
+        """For groups of nodes that none of its edges joins."""
+        edges = np.bincount(group_of[self.dual.ends[0]], self._lengths, len(group_of))
+        return np.add(edges, np.bincount(group_of, self._sizes, len(group_of)), dtype=float)
+
+    def only(self, kept: Mask) -> Excerpt:
+        """`kept` has a flag for each of its nodes."""
+        return self if kept.all() else Excerpt(self.dual, self.nodes[kept], self._live[kept], self._constant)
 
     @cached_property
     def _places(self) -> Ints:

@@ -18,6 +18,9 @@ from mapsolve.support.arrays import Floats, Ints, Mask
 
 _FIRST_RINGS = 2  # Of neighbours around a failure. Each later round adds twice as many.
 _WORTH_COLLECTING = 200_000  # Entries. Problems and their parts refer to each other, so only the collector frees them.
+# A round takes the smallest patches, up to so many entries or this share of all. So easy ones do not wait for hard
+# ones, and memory goes by the largest patch.
+_BATCH_ENTRIES, _BATCH_SHARE = 1e6, 1 / 8
 _SUMMING_ERROR = 1e-9  # Relative, and far more than a sum of losses can be off by.
 # What the general engines take to get going, and the memory that they hold. Presolve drops the factors without a
 # choice at little cost.
@@ -56,7 +59,7 @@ class _Patches(Problem):
 class LabelCore:
     """One attempt, on the shifts that the ascent has settled. `work` is what the next round would take to start.
 
-    Invariant: within each patch of `_core` that `_excerpt` leaves out, `_states` is best, to within `_unclosed` in all.
+    Invariant: within each patch of `_core` that has no `_unsolved` node, `_states` is best, to `_unclosed` in all.
     """
 
     def __init__(self, problem: Problem, ascent: LabelAscent, excused: float = 0.0) -> None:
@@ -67,6 +70,7 @@ class LabelCore:
         # A quarter of the slack excuses the smallest losses, and the rounds share half of it.
         self._slack, self._unclosed = problem.slack / 4, 0.0
         self._negligible = ascent.losses.largest_within(max(self._slack, excused))
+        self._unsolved, self._patch_of = self._core.copy(), np.empty(0, np.int64)
         self._patches: _Patches | None = None
         self._excerpt = self._grown()
 
@@ -81,15 +85,19 @@ class LabelCore:
     def solve(self, solver: Callable[[Problem], Steps]) -> Steps:
         """Solve the patches, and widen those whose answers fail at their borders, until none does."""
         while self._excerpt and self.work < np.inf and not self.problem.finished:
-            self._patches = patches = _Patches(self.problem, self._excerpt, self._slack)
+            entries, self._excerpt = self._excerpt.entry_count, self._smallest_patches(self._excerpt)
+            slack = self._slack * self._excerpt.entry_count / entries
+            if large := self._excerpt.entry_count > _WORTH_COLLECTING:
+                self.dual.drop_momentum()
+            self._patches = patches = _Patches(self.problem, self._excerpt, slack)
             patches.offer(self._excerpt.states_of(self.ascent.states[self._excerpt.nodes]))
             yield from solver(patches)
             work = self.harvest()
             if not patches.solved or self.problem.finished:
                 return
             self._unclosed += max(0.0, patches.bound - patches.value)
-            self._slack, self._rings = self._slack / 2, 2 * self._rings
-            large = self._excerpt.entry_count > _WORTH_COLLECTING
+            self._unsolved[self._excerpt.nodes] = False
+            self._slack -= slack / 2
             self._patches = self._excerpt = None
             del patches
             if large:
@@ -103,21 +111,32 @@ class LabelCore:
         if not (self._excerpt and self._patches) or self._patches.states is None:
             return 0.0
         self._states[self._excerpt.nodes] = self._excerpt.labels_of(self._patches.states)
-        self.problem.offer(self.dual.in_model_order(self._states))
-        return self.ascent.adopt(self._states)
+        work = self.ascent.adopt(self._states)
+        if not np.array_equal(self.ascent.states, self._states):  # A fusion can miss gains unless tables are metric.
+            self.problem.offer(self.dual.in_model_order(self._states))
+        return work
+
+    def _smallest_patches(self, excerpt: Excerpt) -> Excerpt:
+        entries = excerpt.entries_by(self._patch_of)
+        sizes = np.sort(entries[entries > 0])
+        largest = sizes[max(0, np.searchsorted(sizes.cumsum(), max(_BATCH_ENTRIES, _BATCH_SHARE * sizes.sum())) - 1)]
+        return excerpt.only(entries[self._patch_of[excerpt.nodes]] <= largest)
 
     def _grown(self) -> Excerpt | None:
-        """Take in what fails outside the core, and return the patches that this changes, if any."""
+        """Take in what fails outside the core, and return the patches that are then unsolved, if any."""
         (earlier, later), graph = self.dual.ends, self.dual.graph
         added = (self._losses.nodes > self._negligible) & ~self._core
         failed = np.flatnonzero(self._losses.edges > self._negligible)
         added[self.dual.ends[:, failed[~self._core[self.dual.ends[:, failed]].all(axis=0)]]] = True
-        added = self.dual.around(added, self._rings)
+        if added.any():
+            added, self._rings = self.dual.around(added, self._rings), 2 * self._rings
         self._core |= added
-        if not added.any():
+        self._unsolved |= added
+        if not self._unsolved.any():
             return None
-        patch_of, edges = graph.components(self._core), np.flatnonzero(self._core[earlier] & self._core[later])
-        changed: Mask = np.bincount(patch_of[added], minlength=len(added)) > 0
+        self._patch_of = patch_of = graph.components(self._core)
+        edges = np.flatnonzero(self._core[earlier] & self._core[later])
+        changed: Mask = np.bincount(patch_of[self._unsolved], minlength=len(added)) > 0
 
         def by_patch(losses: Losses) -> Floats:
             inside = np.bincount(patch_of[earlier[edges]], losses.edges[edges], len(added))

@@ -54,7 +54,12 @@ class LabelRounds:
         if rest:
             del self.dual, self.ascent  # Unless the rest refers to them, this frees the shifts.
             self._finish(rest)
-        elif not self.problem.finished:
+        elif self.problem.finished:
+            if self.ascent.has_news:
+                with self.limits.statistics.running("labelling"):
+                    self.ascent.offer()
+            self._steps.close()  # They refer back to us, so the shifts would otherwise wait for the collector.
+        else:
             self.limits.unfinished = self.run
 
     @cached_property

@@ -55,7 +55,7 @@ def test_the_bound_holds_in_exact_arithmetic_where_it_is_tight():
         assert value <= bound <= value + 1e-12
 
 
-@pytest.mark.parametrize("labels", [3, 8, 13, 24, 70])
+@pytest.mark.parametrize("labels", [3, 8, 13, 24, 70, 203])
 def test_one_sweep_solves_a_chain_with_any_table(labels):
     rng = np.random.default_rng(labels)
     shapes = [(1, 1), (1, 3), (1, 11.5), (1,), (2, 30), (2, 3000), (2,), (0.5,)]
@@ -112,7 +112,7 @@ def test_moves_never_lose_and_expansions_are_best_on_metric_tables():
         noise = 1e-12 * np.ptp(picture.groups[0][1])
         for label in rng.integers(4, size=4):
             before = picture.values(states)
-            moves.fuse(states, rng.integers(4, size=6))
+            moves.fuse(states, rng.integers(4, size=6), 0, 6 - 4 * (label % 2), label % 2)
             assert picture.values(states) >= before - noise
             nodes = np.flatnonzero(rng.random(6) < 0.8)
             choices = np.where(
@@ -143,14 +143,27 @@ def test_steps_prove_convex_problems():
         assert not small or tracker.value == pytest.approx(picture.optimum(), abs=1e-9)
 
 
+def test_steps_in_strips_reach_the_same_optimum(monkeypatch):
+    monkeypatch.setattr("mapsolve.relaxation.labelling._LEAST_STRIP_WORK", 1)
+    for seed in range(20):
+        picture, values = convex_picture(seed, 600, 40, grid_pairs(120, 5, diagonals=seed % 2)), []
+        for threads in 1, 3:
+            tracker, labelling = picture.start()
+            list(solve_by_steps(tracker, dual := LabelDual(labelling, threads, tracker.limits.stop)))
+            dual.end_threads()
+            assert (len(dual.strips), tracker.result("steps").status) == (threads, "optimal")
+            values.append(tracker.value)
+        assert values[0] == pytest.approx(values[1], abs=1e-9)
+
+
 def test_the_bound_of_steps_holds_at_any_time():
     for seed in range(40):
         picture = convex_picture(seed, 4, 6, grid_pairs(2, 2, diagonals=True))
         moves, optimum = ConvexMoves(graph_of(picture)), picture.optimum()
         states = moves.best_labels()
         for step in 2, -4, -1, 1:
-            moves.move(states, step)
-            assert moves.bound(states) >= optimum - 1e-14 >= picture.values(states) - 1e-12
+            moves.move(states, step, np.arange(step % 2, 4))
+            assert moves.bound(states, 0, 4) >= optimum - 1e-14 >= picture.values(states) - 1e-12
 
 
 def test_truncated_or_bumpy_terms_are_not_convex():

@@ -35,20 +35,36 @@ def test_rounds_and_what_they_leave_match_brute_force():
     assert 5 < len(left) < 100
 
 
-def test_cores_on_unfinished_shifts_never_cut_off_the_optimum():
+@pytest.mark.parametrize(("threads", "batch_entries"), [(1, 1e6), (1, 0), (3, 300)])
+def test_cores_on_unfinished_shifts_never_cut_off_the_optimum(threads, batch_entries, monkeypatch):
     """Long strips have several patches, which grow and merge, and elimination knows their optima."""
+    monkeypatch.setattr("mapsolve.relaxation.labelling._LEAST_STRIP_WORK", 1)
+    monkeypatch.setattr("mapsolve.strategy.label_cores._BATCH_ENTRIES", batch_entries)
     proved = 0
     for seed in range(40):
         picture = noisy_picture(
             seed, grid_pairs(150, 3), 5, 0.6 * distance_table(5, 1 + seed % 2, 2), whole=seed % 3 == 0
         )
-        optimum, ascent = mapsolve.solve(picture.model, method="ve").log_value, picture.ascent(1 + seed % 6)
+        optimum, ascent = mapsolve.solve(picture.model, method="ve").log_value, picture.ascent(1 + seed % 6, threads)
+        assert len(ascent.dual.strips) == threads
         if not ascent.problem.finished:
             excused = 0.1 * ascent.losses.total if seed % 5 == 0 else 0
             list(LabelCore(ascent.problem, ascent, excused).solve(solve_alone))
             assert ascent.problem.bound >= optimum - 1e-9
             proved += ascent.problem.solved
+        ascent.dual.end_threads()
     assert proved > 20
+
+
+def test_rounds_on_threads_match_elimination(monkeypatch):
+    monkeypatch.setattr("mapsolve.relaxation.labelling._LEAST_STRIP_WORK", 1)
+    for seed in range(30):
+        picture = random_picture(seed, nodes=240, pairs=grid_pairs(80, 3, diagonals=seed % 2))
+        tracker, labelling = picture.start(2 + seed % 3)
+        LabelRounds(tracker, labelling, solve_by_engines).run()
+        result, expected = tracker.result("test"), mapsolve.solve(picture.model, method="ve")
+        assert result.status == "optimal"
+        assert result.log_value == pytest.approx(expected.log_value, abs=tracker.precision.fine)
 
 
 def superpixel_pairs(count):

@@ -9,9 +9,10 @@ from typing import Any
 
 import cython
 import numpy as np
-from cython import bint, cclass, cfunc, exceptval, final, inline, nogil, p_double
+from cython import bint, cclass, cfunc, exceptval, final, inline, nogil, p_double, p_int
 from cython import longlong as i64
 from cython import p_longlong as p_i64
+from cython.cimports.libc.float import DBL_EPSILON
 from cython.cimports.libc.math import INFINITY, fabs
 from cython.cimports.libc.stdlib import llabs
 from cython.cimports.mapsolve.kernels.base import Kernel
@@ -66,11 +67,16 @@ class ConvexMoves(Kernel):
     graph: LabelGraph
     flow: MaxFlow
     slopes: p_double
+    places: p_int  # For each node, 1 more than its place in the network, or 0.
+    edges: p_int  # Those of the network.
 
-    def __init__(self, graph: LabelGraph) -> None:
+    def __init__(self, graph: LabelGraph, partner: ConvexMoves | None = None) -> None:
+        """Partners share their slopes, and may move nodes that no edge joins at the same time."""
         Kernel.__init__(self, graph.stop)
         self.graph, self.flow = graph, MaxFlow(graph.node_count, graph.edge_count, graph.stop)
-        self.slopes = self.new_floats(graph.edge_count)
+        self.slopes = self.new_floats(graph.edge_count) if partner is None else partner.slopes
+        self.owned.append(partner)
+        self.places, self.edges = self.new_small_ints(graph.node_count), self.new_small_ints(graph.edge_count)
 
     def best_labels(self) -> Any:
         """Each node's own favourite."""
@@ -84,22 +90,52 @@ class ConvexMoves(Kernel):
                         states[node] = label
         return array
 
-    def move(self, assignment: Any, step: i64) -> None:
-        """Add the step to the best set of labels of a possible assignment, in place."""
+    def move(self, assignment: Any, step: i64, node_array: Any) -> bool:
+        """Add the step to the best set of these nodes' labels, in a possible assignment. Say whether that gained."""
         kernel: Kernel = Kernel()
-        states = kernel.ints(assignment)
+        states, nodes = kernel.ints(assignment), kernel.ints(node_array)
+        count: i64 = len(node_array)
         with nogil:
+            self.flow.node_count = count
             self.flow.clear()
-            for node in range(self.graph.node_count):
-                self.add_node(node, states, step)
+            for place in range(count):
+                self.places[nodes[place]] = place + 1
+            for place in range(count):
+                self.add_node(nodes[place], states, step)
             self.flow.maximise()
-            for edge in range(self.graph.edge_count):
-                self.slopes[edge] += self.flow.tail_share[edge + 1] / step
-            for node in range(0 if self.stopped() else self.graph.node_count):
-                states[node] += step * self.flow.state(node)
+            for edge in range(self.flow.edge_count):
+                self.slopes[self.edges[edge]] += self.flow.tail_share[edge + 1] / step
+            for place in range(count):
+                self.places[nodes[place]] = self.flow.state(place)
+            gained = not self.stopped() and self.gains(nodes, count, states, step)
+            for place in range(count):
+                if gained:
+                    states[nodes[place]] += step * self.places[nodes[place]]
+                self.places[nodes[place]] = 0
+        return gained
 
-    def bound(self, assignment: Any) -> float:
-        """The sum of all terms' maxima under the slopes, which holds whatever they are.
+    @cfunc
+    @nogil
+    @exceptval(check=False)
+    def gains(self, nodes: p_i64, count: i64, states: p_i64, step: i64) -> bint:
+        """Whether moving the nodes that `places` marks gains more than rounding could, so that every descent ends."""
+        total, magnitude = Sum(0.0, 0.0), 0.0
+        for node in nodes[:count]:
+            if self.places[node]:
+                scores = scores_of(self.graph, node) + states[node]
+                add(cython.address(total), scores[step] - scores[0])
+                magnitude += fabs(scores[step] - scores[0])
+                for slot in range(self.graph.link_start[2 * node], self.graph.link_start[2 * node + 2]):
+                    link = self.graph.links[slot]
+                    if not self.places[link.other]:
+                        old = self.value_at(link, states[node] - states[link.other])
+                        new = self.value_at(link, states[node] - states[link.other] + step)
+                        add(cython.address(total), new - old)
+                        magnitude += fabs(new - old)
+        return value_of(total) > DBL_EPSILON * magnitude
+
+    def bound(self, assignment: Any, first: i64, last: i64) -> float:
+        """The sum of the maxima of these nodes and their edges to later ones, which holds whatever the slopes are.
 
         Labels count from the assignment's, so that rounding errors vanish where it is best.
         """
@@ -107,7 +143,7 @@ class ConvexMoves(Kernel):
         states = kernel.ints(assignment)
         total = Sum(0.0, 0.0)
         with nogil:
-            for node in range(self.graph.node_count):
+            for node in range(first, last):
                 if self.stopped():
                     break
                 add(cython.address(total), self.best_of_node(node, states[node]))
@@ -131,17 +167,24 @@ class ConvexMoves(Kernel):
     def add_node(self, node: i64, states: p_i64, step: i64) -> cython.void:
         scores, label, starts = scores_of(self.graph, node), states[node], self.graph.link_start + 2 * node
         gain: float = scores[label + step] - scores[label] if 0 <= label + step < self.graph.label_count else -INFINITY
-        for slot in range(starts[0], starts[1]):
-            gain -= step * self.slopes[self.graph.links[slot].edge]
-        for slot in range(starts[1], starts[2]):
+        place = self.places[node] - 1
+        for slot in range(starts[0], starts[2]):
             link = self.graph.links[slot]
-            difference, shift = label - states[link.other], step * self.slopes[link.edge]
+            if self.places[link.other] and slot < starts[1]:
+                gain -= step * self.slopes[link.edge]
+                continue
+            difference = label - states[link.other]
             kept = self.value_at(link, difference)
-            other_moved: float = self.value_at(link, difference - step) - kept + shift
-            moved: float = self.value_at(link, difference + step) - kept - shift
-            self.flow.add_edge(node, link.other, 0, other_moved, moved, 0)
-            gain += shift
-        mover = self.flow.nodes + node
+            moved: float = self.value_at(link, difference + step) - kept
+            if self.places[link.other]:
+                shift: float = step * self.slopes[link.edge]
+                other_moved: float = self.value_at(link, difference - step) - kept + shift
+                self.edges[self.flow.edge_count] = link.edge
+                self.flow.add_edge(place, self.places[link.other] - 1, 0, other_moved, moved - shift, 0)
+                gain += shift
+            else:
+                gain += moved
+        mover = self.flow.nodes + place
         mover.gain += gain
 
     @cfunc

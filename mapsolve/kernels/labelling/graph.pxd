@@ -14,6 +14,7 @@ cdef struct Link:
 cdef class LabelGraph(Kernel):
     cdef readonly long long node_count, edge_count, label_count
     cdef long long table_count
+    cdef long long most_earlier  # Links of one node to earlier ones.
     cdef double* values
     cdef long long* row_start
     cdef long long* link_start
@@ -22,6 +23,11 @@ cdef class LabelGraph(Kernel):
     cdef Table* tables
     cdef void load_tables(self, object tables) except *
     cdef void load_links(self, object labelling) except *
+
+cdef inline void* own_memory(Kernel owner, long long size) except NULL:
+    # Zeros on a page of their own. Processors fetch ahead within a page, which would take another thread's lines.
+    cdef unsigned char* memory = owner.new_flags(size + 2 * 4096)
+    return memory + (4096 - <size_t> memory % 4096)
 
 cdef inline double* scores_of(LabelGraph graph, long long node) noexcept nogil:
     return graph.values + graph.row_start[node]

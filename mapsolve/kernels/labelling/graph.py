@@ -55,6 +55,7 @@ class LabelGraph(Kernel):
                 earlier_count, later_count = filled[2 * node], filled[2 * node + 1]
                 filled[2 * node], filled[2 * node + 1] = total, total + earlier_count
                 total += earlier_count + later_count
+                self.most_earlier = max(self.most_earlier, earlier_count)
                 next_edge[node + 1] = next_edge[node] + later_count
             for pair in range(self.edge_count):
                 flipped: i32 = ends[2 * pair] > ends[2 * pair + 1]
@@ -77,16 +78,25 @@ class LabelGraph(Kernel):
                 earlier[self.links[slot].edge], later[self.links[slot].edge] = node, self.links[slot].other
         return array
 
-    def widened(self, mask: Any) -> Any:
-        """These nodes and their neighbours."""
+    def widened(self, mask: Any, rings: cython.longlong) -> Any:
+        """These nodes, and all within so many edges of them."""
         kernel: Kernel = Kernel()
-        wider = mask.copy()
-        marked, reached = kernel.flags(mask.view(np.uint8)), kernel.flags(wider.view(np.uint8))
+        wider, queue_array = mask.copy(), np.empty(self.node_count, np.int32)
+        reached, queue = kernel.flags(wider.view(np.uint8)), kernel.small_ints(queue_array)
+        front: cython.longlong = 0
+        back: cython.longlong = 0
         with nogil:
             for node in range(self.node_count):
-                if marked[node]:
+                queue[back] = node
+                back += reached[node]
+            for _ in range(rings):
+                ring_end = back
+                for node in queue[front:ring_end]:
                     for slot in range(self.link_start[2 * node], self.link_start[2 * node + 2]):
-                        reached[self.links[slot].other] = True
+                        if not reached[self.links[slot].other]:
+                            reached[self.links[slot].other], queue[back] = True, self.links[slot].other
+                            back += 1
+                front = ring_end
         return wider
 
     def components(self, mask: Any) -> Any:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import cython
-from cython import cclass, cfunc, exceptval, final, nogil
+from cython import bint, cclass, cfunc, exceptval, final, nogil
 from cython import longlong as i64
 from cython import p_longlong as p_i64
 from cython.cimports.libc.math import INFINITY
@@ -32,14 +32,25 @@ class Moves(Kernel):
         self.movers, self.proposed = self.new_ints(graph.node_count), self.new_ints(graph.node_count)
         self.places = self.new_ints(graph.node_count)
 
-    def fuse(self, assignment: Any, proposal: Any) -> int:
-        """Improve a possible assignment in place with labels from another, and count the nodes that had a choice."""
+    def fuse(self, assignment: Any, proposal: Any, first: i64, last: i64, spreads: bint = False) -> int:
+        """Improve a possible assignment in place with labels from another, and count the nodes that had a choice.
+
+        Those lie from `first` to before `last`, or, if it `spreads`, are joined to one there by others with a choice.
+        """
         kernel: Kernel = Kernel()
         states, labels = kernel.ints(assignment), kernel.ints(proposal)
+        reached: i64 = 0
         with nogil:
             self.count = 0
-            for node in range(self.graph.node_count):
+            for node in range(first, last):
                 self.propose(node, labels[node], states)
+            while spreads and reached < self.count:
+                starts = self.graph.link_start + 2 * self.movers[reached]
+                for slot in range(starts[0], starts[2]):
+                    other = self.graph.links[slot].other
+                    if not self.places[other]:
+                        self.propose(other, labels[other], states)
+                reached += 1
             self.move(states)
         return self.count
 

@@ -6,11 +6,10 @@ from typing import Any
 
 import cython
 import numpy as np
-from cython import cclass, cfunc, exceptval, final, nogil, p_double, p_uchar
+from cython import bint, cclass, cfunc, exceptval, final, nogil, p_double, p_uchar
 from cython import longlong as i64
 from cython import p_longlong as p_i64
 from cython.cimports.libc.math import INFINITY
-from cython.cimports.libc.string import memset
 from cython.cimports.mapsolve.kernels.base import Kernel
 from cython.cimports.mapsolve.kernels.labelling.graph import LabelGraph
 from cython.cimports.mapsolve.kernels.labelling.residuals import Residuals
@@ -29,7 +28,6 @@ class Pruning(Kernel):
 
     residuals: Residuals
     graph: LabelGraph
-    count: i64
     nodes: p_i64
     places: p_i64
     states: p_i64
@@ -38,29 +36,25 @@ class Pruning(Kernel):
     rows: p_double  # Forward, what each node passes to each edge. Backward, what has reached it.
     transformed: p_double
 
-    def __init__(self, residuals: Residuals, nodes: Any, margins: Any, states: Any) -> None:
-        """The labels of `states`, a possible assignment, always stay."""
+    def __init__(self, residuals: Residuals, nodes: Any, places: Any, margins: Any, states: Any, rows: Any, live: Any):
+        """`places` is the inverse of `nodes`, or -1. `rows` and `live` have a row for each node, and `live` starts
+        all true. The labels of `states`, a possible assignment, always stay. Threads may share all but `residuals`."""
         Kernel.__init__(self, residuals.stop)
-        self.residuals, self.graph, self.count = residuals, residuals.graph, len(nodes)
-        places = np.full(self.graph.node_count, -1)
-        places[nodes] = np.arange(self.count)
+        self.residuals, self.graph = residuals, residuals.graph
         self.nodes, self.places, self.states = self.ints(nodes), self.ints(places), self.ints(states)
         self.margins, self.transformed = self.floats(margins), self.new_floats(self.graph.label_count)
-        self.rows = self.new_floats(self.count * self.graph.label_count)
+        self.rows, self.live = self.floats(rows.reshape(-1)), self.flags(live.reshape(-1).view(np.uint8))
 
-    def live_labels(self) -> Any:
-        """A row for each node, which marks the labels that may lose no more than its margin."""
-        array = np.ones((self.count, self.graph.label_count), bool)
-        self.live = self.flags(array.reshape(-1).view(np.uint8))
+    def visit(self, first: i64, last: i64, backward: bint) -> None:
+        """Drop the labels that lose more than their node's margin. Each whole pass starts on `rows` of zeros."""
         with nogil:
-            for place in range(self.count):
-                if not self.stopped():
-                    self.collect_from_earlier(place)
-            memset(self.rows, 0, self.count * self.graph.label_count * cython.sizeof(cython.double))
-            for place in range(self.count - 1, -1, -1):
-                if not self.stopped():
-                    self.pass_to_earlier(place)
-        return array
+            for step in range(last - first):
+                if self.stopped():
+                    break
+                if backward:
+                    self.pass_to_earlier(last - 1 - step)
+                else:
+                    self.collect_from_earlier(first + step)
 
     @cfunc
     @nogil

@@ -10,7 +10,7 @@ from cython import cclass, cfunc, exceptval, final, inline, nogil, p_double
 from cython import longlong as i64
 from cython.cimports.libc.math import INFINITY
 from cython.cimports.mapsolve.kernels.base import Kernel
-from cython.cimports.mapsolve.kernels.labelling.graph import DENSE, pair_value, scores_of
+from cython.cimports.mapsolve.kernels.labelling.graph import DENSE, own_memory, pair_value, scores_of
 from cython.cimports.mapsolve.kernels.labelling.sweeps import Sweeps
 from cython.cimports.mapsolve.kernels.sums import Sum, add, value_of
 from cython.cimports.mapsolve.kernels.upward import above
@@ -29,12 +29,11 @@ class Residuals(Kernel):
     def __init__(self, sweeps: Sweeps) -> None:
         Kernel.__init__(self, sweeps.stop)
         self.graph, self.sweeps = sweeps.graph, sweeps
-        labels, starts = self.graph.label_count, self.graph.link_start
-        most_links: i64 = 0
-        for node in range(self.graph.node_count):
-            most_links = max(most_links, starts[2 * node + 1] - starts[2 * node])
-        self.belief, self.messages = self.new_floats(labels), self.new_floats(most_links * labels)
-        self.source = self.floats(np.full(3 * labels, -np.inf)) + labels
+        labels = self.graph.label_count
+        self.belief = cython.cast(p_double, own_memory(self, 8 * labels * (4 + self.graph.most_earlier)))
+        self.source, self.messages = self.belief + 2 * labels, self.belief + 4 * labels
+        for label in range(-labels, 2 * labels):
+            self.source[label] = -INFINITY
 
     def measure(self, node_array: Any, assignment: Any, node_loss_array: Any, edge_loss_array: Any) -> float:
         """The sum of these nodes' best beliefs. Write how far the assignment falls below the best at each of them,
@@ -57,12 +56,11 @@ class Residuals(Kernel):
                     edge_losses[link.edge] = -self.left_of_edge(node, slot, states[link.other], states[node])
         return INFINITY if self.stopped() else above(value_of(total))
 
-    def labels_within(self, node_array: Any, margin_array: Any) -> Any:
-        """For each of these nodes, a row that marks the labels whose beliefs lie within its margin of the best."""
+    def keep_within(self, node_array: Any, margin_array: Any, array: Any) -> None:
+        """In a row for each of these nodes, mark the labels whose beliefs lie within its margin of the best."""
         kernel: Kernel = Kernel()
         count: i64 = len(node_array)
         labels = self.graph.label_count
-        array = np.ones((count, labels), bool)
         nodes, margins = kernel.ints(node_array), kernel.floats(margin_array)
         live = kernel.flags(array.reshape(-1).view(np.uint8))
         with nogil:
@@ -71,7 +69,6 @@ class Residuals(Kernel):
                     self.load(nodes[index])
                     for label in range(labels):
                         live[index * labels + label] = self.best - self.belief[label] <= margins[index]
-        return array
 
     def write_tables(self, label_start_array: Any, label_array: Any, edge_start_array: Any, value_array: Any) -> None:
         """On the labels that are listed for each node: first all beliefs less their best, in the order of that list,

@@ -6,6 +6,7 @@ cdef struct Rows:  # One thread's own.
     p_lanes belief, message
     float* source  # This and `spare` have a row of NO_LABEL on either side.
     float* spare
+    float* lane_numbers  # 0, 1, 2 and so on.
     long long* hull
     double* borders
 
@@ -18,11 +19,10 @@ cdef struct Course:
 
 cdef class Sweeps(Kernel):
     cdef LabelGraph graph
-    cdef long long width
+    cdef readonly long long width
     cdef double unit
     cdef float* scores
     cdef float* shifts
-    cdef float* earlier_shifts
     cdef float* strengths
     cdef float* tables
     cdef float* new_rows(self, long long count) except *

@@ -13,10 +13,18 @@ from cython import bint, cclass, cfunc, exceptval, final, inline, nogil, p_float
 from cython import float as f32
 from cython import longlong as i64
 from cython import p_longlong as p_i64
-from cython.cimports.libc.float import DBL_MIN
+from cython.cimports.libc.float import DBL_MIN, FLT_MIN
 from cython.cimports.libc.math import INFINITY, ilogb, ldexp
 from cython.cimports.mapsolve.kernels.base import Kernel, prefetch
-from cython.cimports.mapsolve.kernels.labelling.graph import BANDED, DENSE, LINEAR, LabelGraph, Link, scores_of
+from cython.cimports.mapsolve.kernels.labelling.graph import (
+    BANDED,
+    DENSE,
+    LINEAR,
+    LabelGraph,
+    Link,
+    own_memory,
+    scores_of,
+)
 from cython.cimports.mapsolve.kernels.labelling.sweeps import Course, Rows
 from cython.cimports.mapsolve.kernels.vectors import LANES, NO_LANES, greater, lanes, p_lanes, wide_void
 
@@ -24,7 +32,7 @@ NO_LABEL = cython.declare(cython.const[f32], -1e30)  # The score of what pads a 
 # Scores are cut off this many times below what a node's edges could make up for. That keeps shifts small.
 DEEPEST_SCORE = cython.declare(cython.const[cython.double], 8)
 NODES_AHEAD = cython.declare(cython.const[i64], 6)  # Far enough for memory to answer in time.
-CACHE_LINE = cython.declare(cython.const[i64], 64)
+PEAK_TESTS = cython.declare(cython.const[i64], 5)  # Distances up to 16, which any QUADRATIC table's row exceeds.
 
 
 @final
@@ -41,19 +49,21 @@ class Sweeps(Kernel):
         self.graph = graph
         self.width = (graph.label_count + LANES - 1) // LANES * LANES
         self.scores, self.shifts = self.new_rows(graph.node_count), self.new_rows(graph.edge_count)
-        self.earlier_shifts = self.new_rows(graph.edge_count)
         self.tables = self.new_rows(graph.table_count * graph.label_count)
         self.strengths = cython.cast(p_float, self.new_small_ints(graph.edge_count))
         with nogil:
             self.load_tables()
             self.load_strengths()
-            for node in range(graph.node_count):
+
+    def load(self, first: i64, last: i64) -> None:
+        """Each node must be loaded before its first visit."""
+        with nogil:
+            for node in range(first, last):
                 self.load_scores(node)
 
     @cfunc
     def new_rows(self, count: i64) -> p_float:
-        memory = self.new_flags(count * self.width * cython.sizeof(f32) + CACHE_LINE)
-        return cython.cast(p_float, memory + (CACHE_LINE - cython.cast(cython.size_t, memory) % CACHE_LINE))
+        return cython.cast(p_float, own_memory(self, count * self.width * cython.sizeof(f32)))
 
     @cfunc
     @nogil
@@ -106,9 +116,11 @@ class Sweeps(Kernel):
         chosen = cython.cast(p_i64, cython.NULL) if states is None else kernel.ints(states)
         run(self, Course(first, last, backward, 1, True, chosen))
 
-    def coast(self, first: i64, last: i64, momentum: f32) -> None:
-        """After a backward sweep, carry these edges on by a share of their move since the last call."""
-        shifts, earlier = self.shifts, self.earlier_shifts
+    def coast(self, first: i64, last: i64, momentum: f32, earlier_shifts: Any) -> None:
+        """After a backward sweep, carry these edges on by a share of their move from the earlier shifts, and
+        note where they were."""
+        kernel: Kernel = Kernel()
+        shifts, earlier = self.shifts, cython.cast(p_float, kernel.flags(earlier_shifts.view(np.uint8)))
         with nogil:
             for index in range(first * self.width, last * self.width):
                 shift: f32 = shifts[index]
@@ -132,10 +144,15 @@ def spread_of(graph: LabelGraph, link: Link) -> float:
 def run(sweeps: Sweeps, course: Course) -> cython.void:
     kernel: Kernel = Kernel()
     width = sweeps.width
-    memory = cython.cast(p_float, kernel.flags(np.full(7 * width, NO_LABEL, np.float32).view(np.uint8)))
+    memory = cython.cast(p_float, own_memory(kernel, 8 * width * cython.sizeof(f32)))
+    for index in range(7 * width):
+        memory[index] = NO_LABEL
     belief, message = cython.cast(p_lanes, memory), cython.cast(p_lanes, memory + width)
-    hull, borders = kernel.new_ints(width), kernel.new_floats(width + 1)
-    rows = Rows(belief, message, memory + 3 * width, memory + 5 * width, hull, borders)
+    hull = cython.cast(p_i64, own_memory(kernel, 8 * width))
+    borders = cython.cast(cython.p_double, own_memory(kernel, 8 * (width + 1)))
+    for lane in range(LANES):
+        memory[7 * width + lane] = lane
+    rows = Rows(belief, message, memory + 3 * width, memory + 5 * width, memory + 7 * width, hull, borders)
     with nogil:
         visit_all(sweeps, course, rows)
 
@@ -250,7 +267,7 @@ def max_marginal(sweeps: Sweeps, link: Link, stored: p_lanes, out: p_lanes, rows
     elif table.shape == LINEAR:
         transform_linear(rows, table.radius, strength * entries[1], out, parts)
     else:
-        transform_quadratic(rows, labels, top - strength, -strength * entries[1], cython.cast(p_float, out))
+        transform_quadratic(rows, labels, top - strength, -strength * entries[1], out, parts)
     for part in range(parts):
         out[part] = greater(floor, out[part] - top)
 
@@ -307,27 +324,55 @@ def transform_linear(rows: Rows, radius: i64, slope: f32, out: p_lanes, parts: i
 @inline
 @nogil
 @exceptval(check=False)
-def transform_quadratic(rows: Rows, labels: i64, floor: f32, curvature: float, out: p_float) -> cython.void:
+def transform_quadratic(rows: Rows, labels: i64, floor: f32, curvature: f32, out: p_lanes, parts: i64) -> cython.void:
     """The upper envelope of parabolas (Felzenszwalb and Huttenlocher 2012). `hull[i]` is best from `borders[i]` on."""
     source, hull, borders = rows.source, rows.hull, rows.borders
     count: i64 = 0
-    for label in range(labels):
-        if source[label] >= floor:
-            border: float = -INFINITY
-            while count:
-                last = hull[count - 1]
-                border = ((source[last] - source[label]) / (curvature * (label - last)) + label + last) / 2
-                if border > borders[count - 1]:
-                    break
-                count, border = count - 1, -INFINITY
+    reach: float = 0.5 / max(curvature, FLT_MIN)
+    for index in range(list_peaks(rows, floor, curvature, parts)):
+        label = hull[index]
+        border: float = -1
+        while count:
+            last = hull[count - 1]
+            border = (source[last] - source[label]) * reach / (label - last) + 0.5 * (label + last)
+            if border > borders[count - 1]:
+                break
+            count, border = count - 1, -1
+        if border < labels:
             hull[count], borders[count], count = label, border, count + 1
-    borders[count], count = INFINITY, 0
-    for label in range(labels):
-        while borders[count + 1] < label:
-            count += 1
-        out[label] = source[hull[count]] - curvature * (label - hull[count]) * (label - hull[count])
-    for label in range(labels, (labels + LANES - 1) // LANES * LANES):
-        out[label] = floor
+    borders[count] = labels
+    for part in range(parts):
+        out[part] = NO_LANES + floor
+    for index in range(count):
+        label = hull[index]
+        first, last = cython.cast(i64, borders[index] + 1), cython.cast(i64, borders[index + 1])
+        for part in range(first // LANES, min(last // LANES + 1, parts)):
+            distances: lanes = lanes_at(rows.lane_numbers) + cython.cast(f32, part * LANES - label)
+            out[part] = greater(out[part], NO_LANES + source[label] - distances * distances * curvature)
+
+
+@cfunc
+@inline
+@nogil
+@exceptval(check=False)
+def list_peaks(rows: Rows, floor: f32, curvature: f32, parts: i64) -> i64:
+    """Put into `hull` the labels that may lie on the envelope, and count them. A parabola is nowhere best if those at
+    one distance on either side cover it, and that test vectorises."""
+    source, bars = rows.source, cython.cast(p_float, rows.spare)
+    for part in range(parts):
+        here = source + part * LANES
+        bar: lanes = NO_LANES + floor
+        distance: i64 = 1
+        for _ in range(PEAK_TESTS):
+            mean: lanes = (lanes_at(here - distance) + lanes_at(here + distance)) * cython.cast(f32, 0.5)
+            bar = greater(bar, mean - curvature * cython.cast(f32, distance * distance))
+            distance *= 2
+        cython.cast(p_lanes, bars)[part] = bar
+    count: i64 = 0
+    for label in range(parts * LANES):
+        rows.hull[count] = label
+        count += source[label] >= bars[label]
+    return count
 
 
 @cfunc
