@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -98,11 +98,16 @@ class CutProgram:
         """Drop idle inequalities, and add some that are violated by more than 2 * `least`; return how many."""
         # A cycle through a decided spin is as good as one through the hub.
         undecided, before = np.flatnonzero(np.abs(self.spins) < 1 - least), self._finder.work
-        found = self._finder.violated(self.agreement, undecided, least=least, reach=reach)
+        pool = CyclePool(self.agreement, len(self.multipliers) + len(self._triangles) + len(undecided))
+
+        def renew() -> Floats:
+            kept: Floats = pool.add(self.cycles, self.multipliers, _IDLE_SLACK)
+            pool.add_triangles(self._triangles, -2 * least)
+            return kept
+
+        search = partial(self._finder.violated, self.agreement, undecided, least=least, reach=reach)
+        found, kept = self.team.gather(search, renew)
         self.work += self._finder.work - before
-        pool = CyclePool(self.agreement, len(self.multipliers) + len(self._triangles) + len(found.limits))
-        kept = pool.add(self.cycles, self.multipliers, _IDLE_SLACK)
-        pool.add_triangles(self._triangles, -2 * least)
         pool.add(found, np.zeros(len(found.limits)), 0)
         self.cycles = Cycles(*pool.arrays())
         added = len(self.cycles.start) - 1 - len(kept)

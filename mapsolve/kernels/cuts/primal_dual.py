@@ -13,13 +13,15 @@ from cython.cimports.mapsolve.kernels.base import Kernel
 from cython.cimports.mapsolve.kernels.crew import Crew
 
 CHECK_EVERY = cython.declare(i64, 16)
-BLOCK = cython.declare(i64, 1024)  # Columns. Enough for long runs of one length, and few enough to stay near.
+BLOCK = cython.declare(cython.const[i64], 1024)  # Columns: long runs of one length, which still lie near.
 LINE_COST = cython.declare(i64, 4)  # What a row or column costs beyond its terms, in terms.
 LENGTHS = cython.declare(i64, 32)  # Longer lines are rare, and stay unsorted.
 PRIMAL_STEP = cython.declare(i64, 0)
 DUAL_STEP = cython.declare(i64, 1)
 MEASURE = cython.declare(i64, 2)
 RESTART = cython.declare(i64, 3)
+ARRANGE = cython.declare(i64, 4)
+FILL = cython.declare(i64, 5)
 
 
 @final
@@ -40,6 +42,7 @@ class Side(Kernel):
     place: p_int
     start: p_int
     terms: p_int
+    lengths: p_int  # By the lines' numbers in the program.
     step: p_double
     value: p_double
     iterate: p_double
@@ -53,6 +56,7 @@ class Side(Kernel):
         self.share_start, self.moved = self.new_ints(seats + 1), self.new_floats(seats)
         self.order, self.place = self.new_small_ints(count), self.new_small_ints(count)
         self.start, self.terms = self.new_small_ints(count + 1), self.new_small_ints(term_count)
+        self.lengths = self.new_small_ints(count)
         self.step, self.value = self.new_floats(count), self.new_floats(count)
         self.iterate, self.anchor = self.new_floats(count), self.new_floats(count)
         self.mirrored = self.new_floats(2 * count)
@@ -60,9 +64,9 @@ class Side(Kernel):
     @cfunc
     @nogil
     @exceptval(check=False)
-    def arrange(self, block_count: i64, lengths: p_int, values: p_double) -> cython.void:
-        """`place` comes in with each line's block."""
-        starts = self.key_start
+    def arrange(self, block_count: i64, values: p_double) -> cython.void:
+        """`place` comes in with each line's block, and `lengths` filled."""
+        starts, lengths = self.key_start, self.lengths
         for line in range(self.count):
             self.place[line] = self.place[line] * LENGTHS + min(lengths[line], LENGTHS - 1)
             starts[self.place[line] + 2] += 1
@@ -136,6 +140,11 @@ class PrimalDual(Crew):
     upper: p_double
     agreement: p_double
     multipliers: p_double
+    given_weights: p_double
+    box: p_double
+    start: p_i64
+    terms: p_i64
+    ranks: p_i64
     iterations: i64
     phase: i64
     pull: float
@@ -151,15 +160,9 @@ class PrimalDual(Crew):
         self.columns = Side(count, self.block_count, len(program.cycles.terms), self.seats)
         self.rows = Side(len(program.multipliers), self.block_count, len(program.cycles.terms), self.seats)
         self.weights, self.lower, self.upper = self.new_floats(count), self.new_floats(count), self.new_floats(count)
-        weights, box = self.floats(program.weights), self.floats(program.box.ravel())
-        start, terms, rank = self.ints(program.cycles.start), self.ints(program.cycles.terms), self.ints(ranks)
-        degrees, lengths = self.new_small_ints(count), self.new_small_ints(self.rows.count)
-        with nogil:
-            self.lay_out(start, terms, rank, degrees, lengths)
-            for column in range(count):
-                place = self.columns.place[column]
-                self.weights[place] = weights[column]
-                self.lower[place], self.upper[place] = box[column], box[count + column]
+        self.given_weights, self.box = self.floats(program.weights), self.floats(program.box.ravel())
+        self.start, self.terms = self.ints(program.cycles.start), self.ints(program.cycles.terms)
+        self.ranks = self.ints(ranks)
 
     def run(self, seat: i64) -> None:
         with nogil:
@@ -174,26 +177,54 @@ class PrimalDual(Crew):
     @cfunc
     @nogil
     @exceptval(check=False)
-    def lay_out(self, start: p_i64, terms: p_i64, ranks: p_i64, degrees: p_int, lengths: p_int) -> cython.void:
-        """The last two arrays are scratch, and come in as zeros."""
-        blocks_per_rank: float = self.block_count / (self.columns.count + 1.0)
+    def block_of(self, column: i64) -> cython.int:
+        return cython.cast(cython.int, self.ranks[column] // BLOCK)
+
+    @cfunc
+    @nogil
+    @exceptval(check=False)
+    def arrange_columns(self) -> cython.void:
         for column in range(self.columns.count):
-            self.columns.place[column] = cython.cast(cython.int, ranks[column] * blocks_per_rank)
+            self.columns.place[column] = self.block_of(column)
+        degrees = self.columns.lengths
+        for slot in range(self.start[self.rows.count]):
+            degrees[self.terms[slot] >> 1] += 1
+        self.columns.arrange(self.block_count, self.agreement)
+
+    @cfunc
+    @nogil
+    @exceptval(check=False)
+    def arrange_rows(self) -> cython.void:
         for row in range(self.rows.count):
-            self.rows.place[row], lengths[row] = self.columns.place[terms[start[row]] >> 1], start[row + 1] - start[row]
-        for slot in range(start[self.rows.count]):
-            degrees[terms[slot] >> 1] += 1
-        self.columns.arrange(self.block_count, degrees, self.agreement)
-        self.rows.arrange(self.block_count, lengths, self.multipliers)
-        row_terms = self.rows.terms
+            self.rows.place[row] = self.block_of(self.terms[self.start[row]] >> 1)
+            self.rows.lengths[row] = self.start[row + 1] - self.start[row]
+        self.rows.arrange(self.block_count, self.multipliers)
+
+    @cfunc
+    @nogil
+    @exceptval(check=False)
+    def fill_columns(self) -> cython.void:
+        """This counts their `lengths` down."""
+        left = self.columns.lengths
         for row in range(self.rows.count):
-            for slot in range(start[self.rows.order[row]], start[self.rows.order[row] + 1]):
-                column, sign = terms[slot] >> 1, terms[slot] & 1
-                place = self.columns.place[column]
-                self.columns.terms[self.columns.start[place + 1] - degrees[column]] = 2 * row + sign
-                degrees[column] -= 1
-                row_terms[0] = 2 * place + sign
-                row_terms += 1
+            for slot in range(self.start[row], self.start[row + 1]):
+                column = self.terms[slot] >> 1
+                at = self.columns.start[self.columns.place[column] + 1] - left[column]
+                self.columns.terms[at] = 2 * self.rows.place[row] + (self.terms[slot] & 1)
+                left[column] -= 1
+
+    @cfunc
+    @nogil
+    @exceptval(check=False)
+    def fill_rows_and_box(self) -> cython.void:
+        for row in range(self.rows.count):
+            written = self.rows.terms + self.rows.start[self.rows.place[row]]
+            for slot in range(self.start[row], self.start[row + 1]):
+                written[slot - self.start[row]] = 2 * self.columns.place[self.terms[slot] >> 1] + (self.terms[slot] & 1)
+        for column in range(self.columns.count):
+            place = self.columns.place[column]
+            self.weights[place] = self.given_weights[column]
+            self.lower[place], self.upper[place] = self.box[column], self.box[self.columns.count + column]
 
     @cfunc
     @nogil
@@ -201,6 +232,8 @@ class PrimalDual(Crew):
     def lead(self) -> cython.void:
         since_restart: i64 = 0
         first_error = last_error = 0.0
+        self.on_all_shares(ARRANGE)
+        self.on_all_shares(FILL)
         self.on_all_shares(RESTART)
         for _ in range(self.iterations):
             since_restart += 1
@@ -238,9 +271,25 @@ class PrimalDual(Crew):
         elif self.phase == MEASURE:
             self.columns.measure(share)
             self.rows.measure(share)
-        else:
+        elif self.phase == RESTART:
             self.columns.restart(share)
             self.rows.restart(share)
+        else:
+            self.lay_out(share)
+
+    @cfunc
+    @nogil
+    @exceptval(check=False)
+    def lay_out(self, share: i64) -> cython.void:
+        """The first share takes the columns, and the last one the rows."""
+        if share == 0 and self.phase == ARRANGE:
+            self.arrange_columns()
+        elif share == 0:
+            self.fill_columns()
+        if share == self.seats - 1 and self.phase == ARRANGE:
+            self.arrange_rows()
+        elif share == self.seats - 1:
+            self.fill_rows_and_box()
 
     @cfunc
     @nogil
