@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from mapsolve.queries.evidence import SoftEvidence, absorbed, separate
 from mapsolve.queries.options import ModelSource, as_model, check_amount, make_limits
 from mapsolve.queries.running import finish
 from mapsolve.runtime.tracker import Tracker
-from mapsolve.support.arrays import Ints
+from mapsolve.support.arrays import Floats, Ints
 from mapsolve.support.checks import as_list, check_callback, check_choice, check_flag, check_ordered
 from mapsolve.support.errors import InputError
 
@@ -24,21 +23,9 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from mapsolve.queries.findings import Findings
+    from mapsolve.strategy.again.relaxations import Relaxations
 
 METHODS = ("auto", "ilp", "lp", "ve")
-_OPTIONS = [
-    "method",
-    "time_limit",
-    "gap",
-    "threads",
-    "memory_limit",
-    "seed",
-    "start",
-    "on_progress",
-    "certificate",
-    "order",
-    "soft_evidence",
-]
 _GRACE_SECONDS = 0.25  # After a time limit, for engines to end their slices, so that a later call can go on.
 
 
@@ -65,8 +52,22 @@ def solve(
     `on_progress` is called from this thread with each improvement, and stops the solve by returning True. With
     `certificate`, the result carries a proof for `verify`, and its bound and status are those that the proof reached.
     """
-    given = locals()
-    return _Call(as_model(model), evidence, **{name: given[name] for name in _OPTIONS}).run()
+    call = _Call(
+        as_model(model),
+        evidence,
+        soft_evidence=soft_evidence,
+        method=method,
+        time_limit=time_limit,
+        gap=gap,
+        threads=threads,
+        memory_limit=memory_limit,
+        seed=seed,
+        start=start,
+        on_progress=on_progress,
+        certificate=certificate,
+        order=order,
+    )
+    return call.run()
 
 
 class _Call:
@@ -146,6 +147,12 @@ class Solver:
 
         return Findings()
 
+    @cached_property
+    def _relaxations(self) -> Relaxations:
+        from mapsolve.strategy.again.relaxations import Relaxations
+
+        return Relaxations()
+
     def solve(self, evidence: Assignment | None = None, **options: Any) -> Result:
         """After a time limit, a call with the same evidence goes on where the last one stopped."""
         options = self._options | _known(options)
@@ -162,21 +169,28 @@ class Solver:
             if fresh.states is not None:
                 call.tracker.offer(fresh.states)
         else:
-            with call.tracker.limits.statistics.running("earlier solves"):
-                self._findings.tell(call.tracker, call.observed, sum(own.max() for own in logs.values()))
+            self._start_from_earlier(call.tracker, call.observed, logs)
         limits = call.tracker.limits
         limits.pause_at, limits.deadline = limits.deadline, limits.deadline + _GRACE_SECONDS
         result = call.run()
-        self._findings.note(call.observed, result, math.inf if logs else max(result.upper_bound, self._model.floor))
+        self._findings.note(call.observed, logs, result.states, max(result.upper_bound, call.tracker.graph.floor))
+        if not result.stopped_by:
+            self._relaxations.note_proof(limits.statistics)
         self._paused = (question, call.tracker) if limits.unfinished else None
         return result
+
+    def _start_from_earlier(self, tracker: Tracker, observed: Mapping[int, int], logs: Mapping[int, Floats]) -> None:
+        with tracker.limits.statistics.running("earlier solves"):
+            left_open = self._findings.tell(tracker, observed, logs)
+        if self._relaxations.effort:  # The call goes on from the earlier ones, as it would after a pause.
+            tracker.limits.unfinished = partial(self._relaxations.solve, tracker, observed, left_open)
 
     def set_table(self, index: int, table: ArrayLike, *, log: bool = False) -> None:
         """Replace the table of the factor `model.factors[index]`."""
         before = self._model.compact
         self._model.set_table(index, table, log=log)
         index = range(before.factor_count)[index]
-        self._edited(before.table(index), self._model.compact.table(index))
+        self._edited(before.scope(index), before.table(index), self._model.compact.table(index))
 
     def remove_factor(self, index: int) -> None:
         """Later factors move down by one."""
@@ -184,16 +198,20 @@ class Solver:
         model.remove_factor(index)
         before, self._model = self._model.compact, model
         index = range(before.factor_count)[index]
-        self._edited(None if before.factor_kinds[index] else before.table(index), np.zeros(1))
+        self._edited(before.scope(index), None if before.factor_kinds[index] else before.table(index), 0.0)
 
-    def _edited(self, old: Any, new: Any) -> None:
+    def _edited(self, scope: Ints, old: Any, new: Any) -> None:
+        from mapsolve.queries.findings import gain_of
+
         self._paused = None
-        self._findings.allow_for(old, new if old is None else np.broadcast_to(new, old.shape))
+        self._relaxations.edits += 1
+        self._findings.allow_for(scope, None if old is None else gain_of(old, new))
 
 
 def _known(options: dict[str, Any]) -> dict[str, Any]:
-    for name in options.keys() - _OPTIONS:
-        raise InputError(f"unknown option {name!r}; choose from {', '.join(_OPTIONS)}")
+    names = solve.__kwdefaults__ or {}
+    for name in options.keys() - names:
+        raise InputError(f"unknown option {name!r}; choose from {', '.join(names)}")
     return options
 
 

@@ -58,6 +58,19 @@ class Tuning(NamedTuple):
     loose_core_share: Share = (4, 0.3)  # It ends soon, or not at all.
     largest_core: float = 0.6  # The share of factors beyond which solving the core saves nothing.
 
+    # Solving again. The effort is the most work that a solve by all engines has taken.
+    relaxing_effort: float = 1  # For a kept relaxation. Building one takes about that, and mending it far less.
+    closing_effort: float = 0.25  # For the gap that it leaves. Where that is hard, all engines together do better.
+    spare_presolves: float = 10  # Both get this much work on top, as the effort leaves out presolve.
+    spare_failures: int = 2  # Kept relaxations are given up once they have failed so much more often than not.
+    first_sweeps: int = 18  # Ripples alone stall at shifts that prune far less,
+    first_momentum: float = 0.8  # so such sweeps go first,
+    settling_sweeps: int = 2  # and then some without momentum.
+    ripple_work: float = 0.4  # Per entry, between two roundings: about a third of a sweep.
+    ripple_loss: float = 0.02  # The share of the largest loss at which a variable takes part.
+    ripple_progress: float = 0.95  # The share of the gap that a ripple may leave for another to follow.
+    small_remainder: float = 0.02  # The share of live entries above which the loose core is the quicker way.
+
     # Heuristics.
     head_start: float = 1e6  # Work for which they wait, as ascent alone proves many models in a few sweeps,
     head_start_passes: float = 10  # plus so much per entry.

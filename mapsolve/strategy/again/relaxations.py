@@ -1,0 +1,110 @@
+"""The relaxations that a solver keeps, and a solve that starts from the nearest one.
+
+What is kept are multipliers, which give a valid bound whatever the tables and the evidence. So a stale relaxation can
+only waste time. All pruning is done anew in each solve.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any, NamedTuple
+
+from mapsolve.model.statistics import Statistics
+from mapsolve.presolve.roof import fits_network
+from mapsolve.runtime.problem import Limits, Problem, Steps
+from mapsolve.runtime.tracker import Tracker
+from mapsolve.strategy.again.cuts import KeptCuts
+from mapsolve.strategy.again.shifts import KeptShifts
+from mapsolve.strategy.again.whole import Whole
+from mapsolve.strategy.auto import solve_automatically
+from mapsolve.strategy.shrinking import presolve_work
+
+_MOST_STARTS = 4
+_BYTES_PER_ENTRY = 50  # Of a dual and its shifted tables, or of a cut program.
+_KIND_AFTER: dict[str, type[KeptCuts | KeptShifts]] = {"cuts": KeptCuts, "ascent": KeptShifts}  # The first that ran.
+
+
+class _Start(NamedTuple):
+    """Where a relaxation stood under this evidence, after so many edits."""
+
+    observed: Mapping[int, int]
+    edits: int
+    state: Any
+
+
+class Relaxations:
+    """The first solve builds none, as it works on a presolved and pruned model, which an edit makes void.
+
+    `effort` is the most work that a proof by all engines has taken; while it is 0, there is nothing to gain.
+    """
+
+    def __init__(self) -> None:
+        self.edits, self.effort = 0, 0.0
+        self._kind: type[KeptCuts | KeptShifts] | None = None
+        self._starts: list[_Start] = []  # The one that was last of use goes first.
+        self._failures = 0  # Less the successes.
+
+    def note_proof(self, statistics: Statistics) -> None:
+        if "presolve" in (engines := statistics.engines):
+            self.effort = max(self.effort, sum(record.work for record in engines.values()))
+            self._kind = self._kind or next((kind for engine, kind in _KIND_AFTER.items() if engine in engines), None)
+
+    def solve(self, tracker: Tracker, observed: Mapping[int, int], left_open: Callable[[], Problem]) -> None:
+        """Try a kept relaxation, and then all engines on the problem that earlier findings leave open."""
+
+        def slices() -> Iterator[None]:
+            yield from self._try_kept(tracker, observed)
+            if not tracker.finished:
+                solve_automatically(left_open())
+
+        _run_until_pause(tracker.limits, slices())
+
+    def _try_kept(self, tracker: Tracker, observed: Mapping[int, int]) -> Iterator[None]:
+        kind, tuning, limits = self._kind, tracker.tuning, tracker.limits
+        if not (kind and tuning.allows(kind.engine) and self._failures <= tuning.spare_failures):
+            return
+        if not (
+            fits_network(tracker.original) and limits.memory.allows(_BYTES_PER_ENTRY * tracker.original.entry_count)
+        ):
+            return
+        with limits.statistics.running(kind.engine):
+            whole = Whole(tracker)
+            if not (whole.is_precise and kind.suits(whole.model)):
+                return
+            kept = kind(whole, self._nearest(observed))
+        spare = tuning.spare_presolves * presolve_work(whole)
+        yield from _within(tuning.relaxing_effort * self.effort + spare, whole, kind.engine, kept.relax())
+        others = [start for start in self._starts if start.observed != observed]
+        self._starts = [_Start(observed, self.edits, kept.state()), *others][:_MOST_STARTS]
+        if not whole.finished:
+            budget = tuning.closing_effort * self.effort / limits.threads + spare
+            yield from _within(budget, whole, kind.engine, kept.close_gap())
+        self._failures += -1 if tracker.finished else 1
+
+    def _nearest(self, observed: Mapping[int, int]) -> Any:
+        """The state from which the fewest observations and tables have changed."""
+        if not self._starts:
+            return None
+        changes = [len(start.observed.items() ^ observed.items()) + self.edits - start.edits for start in self._starts]
+        self._starts.insert(0, self._starts.pop(changes.index(min(changes))))
+        return self._starts[0].state
+
+
+def _within(budget: float, problem: Problem, engine: str, steps: Steps) -> Iterator[None]:
+    """Run an engine, slice by slice, for about this much work."""
+    while budget > 0 and not problem.finished:
+        with problem.limits.statistics.running(engine) as record:
+            if (work := next(steps, None)) is None:
+                return
+        record.work += work
+        budget -= work
+        yield
+
+
+def _run_until_pause(limits: Limits, slices: Iterator[None]) -> None:
+    for _ in slices:
+        if time.monotonic() >= limits.pause_at:
+            limits.unfinished = partial(_run_until_pause, limits, slices)
+            return
