@@ -81,15 +81,7 @@ def speed_ups(model, change, count, verbose):
         ratios.append(fresh_seconds / seconds)
         best = best if evidence else again.states
         if verbose:
-            print(
-                f"  {change.__name__}: {show_seconds(fresh_seconds)} afresh, {show_seconds(seconds)} again",
-                afresh.log_value,
-                {
-                    n: f"{r.seconds * 1e3:.1f}/{r.steps}"
-                    for n, r in again.statistics.engines.items()
-                    if r.seconds > seconds / 10
-                },
-            )
+            print(f"  {change.__name__}: {show_seconds(fresh_seconds)} afresh, {show_seconds(seconds)} again")
     return ratios
 
 
