@@ -200,7 +200,7 @@ def model_gaps(rows: Rows) -> Figure:
     gaps = _gaps(rows)
     places = {model: place for place, model in enumerate(sorted({gap.model for gap in gaps}))}
     names = list(dict.fromkeys(gap.relaxation for gap in gaps))
-    figure = _figure(6.5, 1.2 + min(len(places), _MOST_NAMED) * max(0.2, 0.075 * len(names)))
+    figure = _figure(6.5, 1.2 + min(len(places), _MOST_NAMED) * max(0.2, 0.1 * len(names)))
     from matplotlib.lines import Line2D
 
     axes, handles = figure.subplots(), []

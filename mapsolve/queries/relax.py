@@ -21,7 +21,7 @@ from mapsolve.model.precision import ROUNDING, magnitude_at
 from mapsolve.model.result import Progress, Result
 from mapsolve.model.variables import Assignment
 from mapsolve.presolve.restriction import condition
-from mapsolve.queries.evidence import absorbed
+from mapsolve.queries.evidence import SoftEvidence, absorbed
 from mapsolve.queries.options import ModelSource, as_model, make_limits
 from mapsolve.queries.program import IntegerProgram, Level, Naming
 from mapsolve.relaxation.hierarchy import SEMIDEFINITE
@@ -143,8 +143,10 @@ class Relaxer:
     `cycle` starts where `local` ended, and a relaxation that ran out of time goes on if it is asked for again.
     """
 
-    def __init__(self, model: FactorGraph, evidence: Assignment | None, limits: Limits) -> None:
-        self.model, self.observed = absorbed(model, evidence)
+    def __init__(
+        self, model: FactorGraph, evidence: Assignment | None, limits: Limits, soft_evidence: SoftEvidence | None = None
+    ) -> None:
+        self.model, self.observed = absorbed(model, evidence, soft_evidence)
         self.limits, self.conditioning = limits, condition(self.model.compact, self.observed)
         self.stopped_by: str | None = None
         self._linear: dict[str, tuple[IntegerProgram, Simplex | Sifting]] = {}
@@ -241,6 +243,7 @@ def relax(
     name: Level = "local",
     evidence: Assignment | None = None,
     *,
+    soft_evidence: SoftEvidence | None = None,
     time_limit: float | None = None,
     memory_limit: float | str | None = None,
 ) -> Relaxation:
@@ -250,7 +253,7 @@ def relax(
     or, for a binary pairwise model, "semidefinite" or "semidefinite-triangles".
     """
     limits = make_limits(time_limit, memory_limit=memory_limit)
-    return Relaxer(as_model(model), evidence, limits).solve(name)
+    return Relaxer(as_model(model), evidence, limits, soft_evidence).solve(name)
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,6 +13,7 @@ from mapsolve.model.graph import FactorGraph
 from mapsolve.model.precision import magnitude_at
 from mapsolve.model.result import Result, finite_or_none
 from mapsolve.model.variables import Assignment
+from mapsolve.queries.evidence import SoftEvidence
 from mapsolve.queries.options import ModelSource, as_model, make_limits
 from mapsolve.queries.program import Level
 from mapsolve.queries.relax import Relaxation, Relaxer, name_of
@@ -146,6 +147,7 @@ def tightness(
     model: ModelSource,
     evidence: Assignment | None = None,
     *,
+    soft_evidence: SoftEvidence | None = None,
     relaxations: Iterable[Level] | None = None,
     time_limit: float | None = None,
     threads: int | None = None,
@@ -159,8 +161,10 @@ def tightness(
     levels = check_levels(list(_DEFAULTS) if relaxations is None else relaxations)
     limits = make_limits(time_limit, threads, memory_limit)
     half = None if time_limit is None else time_limit / 2
-    result = solve(model, evidence, time_limit=half, threads=threads, memory_limit=memory_limit)
-    relaxer = Relaxer(model, evidence, limits)
+    result = solve(
+        model, evidence, soft_evidence=soft_evidence, time_limit=half, threads=threads, memory_limit=memory_limit
+    )
+    relaxer = Relaxer(model, evidence, limits, soft_evidence)
     if result.stopped_by == "interrupt":
         relaxer.stopped_by = "interrupt"
     solutions, skipped = _take_turns(relaxer, levels, _DEFAULTS if relaxations is None else {})

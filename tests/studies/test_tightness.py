@@ -94,3 +94,15 @@ def test_a_slow_relaxation_leaves_the_others_their_share_and_gets_what_they_spar
     report = tightness(TRIANGLE, relaxations=["junction-tree", "singleton", "local"], time_limit=6000)
     assert shares == pytest.approx([1 / 3, 1 / 2, 1, 1], abs=0.05)
     assert [(each.tight, each.stopped_by) for each in report.relaxations] == [(True, None), *[(False, None)] * 2]
+
+
+def test_soft_evidence_counts_as_a_further_factor():
+    model, likelihoods = generate.grid(4, coupling=2, seed=1), {5: [0.1, 7]}
+    report, local = (
+        mapsolve.tightness(model, soft_evidence=likelihoods),
+        mapsolve.relax(model, soft_evidence=likelihoods),
+    )
+    model.add_factor([5], likelihoods[5])
+    expected = mapsolve.tightness(model)
+    assert report.log_value == pytest.approx(expected.log_value)
+    assert [local.bound, report["cycle"].bound] == pytest.approx([expected[name].bound for name in ("local", "cycle")])
