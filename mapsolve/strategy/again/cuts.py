@@ -8,6 +8,7 @@ import numpy as np
 
 from mapsolve.engines.cuts import CutRounds, branch_and_cut, cut_root
 from mapsolve.engines.tree import Tree
+from mapsolve.kernels.base import Stop
 from mapsolve.model.flat import FlatModel
 from mapsolve.presolve.roof import is_binary_pairwise
 from mapsolve.relaxation.cut_program import CutProgram
@@ -20,6 +21,7 @@ from mapsolve.support.arrays import Floats, Ints
 
 # Of the first balance between dual and primal steps. The multipliers are nearly right, so they should move less.
 _WARM_BALANCE = 0.2
+_WARM_REACH = 10  # Nodes in a first search for cycles. Most long ones are there already.
 
 
 class Cuts(NamedTuple):
@@ -42,10 +44,17 @@ def _pinned(form: SpinForm, variables: Ints, spins: Ints) -> SpinForm:
 
 
 class _WarmProgram(CutProgram):
-    def start_from(self, earlier: Cuts) -> None:
+    def __init__(self, form: SpinForm, stop: Stop, earlier: Cuts) -> None:
+        super().__init__(form, stop)
         self.cycles = earlier.cycles
         self.multipliers, self.agreement = earlier.multipliers.copy(), earlier.agreement.copy()
         self._balance *= _WARM_BALANCE
+
+
+class _WarmRounds(CutRounds):
+    def __init__(self, program: CutProgram) -> None:
+        super().__init__(program)
+        self._reach = _WARM_REACH
 
 
 class KeptCuts:
@@ -60,13 +69,13 @@ class KeptCuts:
         if earlier and (places := places_among(pair_names(model, *earlier.edges.T), edges)) is not None:
             # The edge of a factor that was removed stays, with no coupling.
             couplings = np.bincount(places, form.couplings, len(earlier.edges)).astype(float)
-            program = _WarmProgram(form._replace(edges=earlier.edges, couplings=couplings), whole.limits.stop)
-            program.start_from(earlier)
+            form = form._replace(edges=earlier.edges, couplings=couplings)
+            self._rounds: CutRounds = _WarmRounds(_WarmProgram(form, whole.limits.stop, earlier))
         else:
-            program = _WarmProgram(form, whole.limits.stop)
-        program.spins[whole.held] = spins
-        self._problem, self._rounds = in_whole_steps(whole), CutRounds(program)
-        self._problem.tighten(program.bound())
+            self._rounds = CutRounds(CutProgram(form, whole.limits.stop))
+        self._rounds.program.spins[whole.held] = spins
+        self._problem = in_whole_steps(whole)
+        self._problem.tighten(self._rounds.program.bound())
 
     @staticmethod
     def suits(model: FlatModel) -> bool:
