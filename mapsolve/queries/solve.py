@@ -175,7 +175,7 @@ class Solver:
         result = call.run()
         self._findings.note(call.observed, logs, result.states, max(result.upper_bound, call.tracker.graph.floor))
         if not result.stopped_by:
-            self._relaxations.note_proof(limits.statistics)
+            self._relaxations.note_proof(limits)
         self._paused = (question, call.tracker) if limits.unfinished else None
         return result
 

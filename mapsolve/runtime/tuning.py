@@ -59,12 +59,13 @@ class Tuning(NamedTuple):
     largest_core: float = 0.6  # The share of factors beyond which solving the core saves nothing.
 
     # Solving again. The effort is the most work that a solve by all engines has taken.
+    worth_keeping: float = 0.25  # The share of a proof's work that went into a relaxation.
     relaxing_effort: float = 1  # For a kept relaxation. Building one takes about that, and mending it far less.
     closing_effort: float = 0.25  # For the gap that it leaves. Where that is hard, all engines together do better.
     spare_presolves: float = 10  # Both get this much work on top, as the effort leaves out presolve.
-    spare_failures: int = 2  # Kept relaxations are given up once they have failed so much more often than not.
-    first_sweeps: int = 18  # Ripples alone stall at shifts that prune far less,
-    first_momentum: float = 0.8  # so such sweeps go first,
+    spare_failures: int = 2  # Solves in which a kept relaxation saved no work, less those in which it did.
+    first_sweeps: tuple[int, ...] = (3, 6, 9)  # Ripples alone stall at shifts that prune far less,
+    first_momentum: float = 0.8  # so these batches go first,
     settling_sweeps: int = 2  # and then some without momentum.
     ripple_work: float = 0.4  # Per entry, between two roundings: about a third of a sweep.
     ripple_loss: float = 0.02  # The share of the largest loss at which a variable takes part.

@@ -7,11 +7,11 @@ only waste time. All pruning is done anew in each solve.
 from __future__ import annotations
 
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
-from mapsolve.model.statistics import Statistics
 from mapsolve.presolve.roof import fits_network
 from mapsolve.runtime.problem import Limits, Problem, Steps
 from mapsolve.runtime.tracker import Tracker
@@ -23,7 +23,6 @@ from mapsolve.strategy.shrinking import presolve_work
 
 _MOST_STARTS = 4
 _BYTES_PER_ENTRY = 50  # Of a dual and its shifted tables, or of a cut program.
-_KIND_AFTER: dict[str, type[KeptCuts | KeptShifts]] = {"cuts": KeptCuts, "ascent": KeptShifts}  # The first that ran.
 
 
 class _Start(NamedTuple):
@@ -46,10 +45,14 @@ class Relaxations:
         self._starts: list[_Start] = []  # The one that was last of use goes first.
         self._failures = 0  # Less the successes.
 
-    def note_proof(self, statistics: Statistics) -> None:
-        if "presolve" in (engines := statistics.engines):
-            self.effort = max(self.effort, sum(record.work for record in engines.values()))
-            self._kind = self._kind or next((kind for engine, kind in _KIND_AFTER.items() if engine in engines), None)
+    def note_proof(self, limits: Limits) -> None:
+        """A solve with these limits has ended in a proof. Keep the relaxation that did much of its work, if one did."""
+        work = Counter({engine: record.work for engine, record in limits.statistics.engines.items()})
+        if "presolve" in work and (total := work.total()):
+            self.effort = max(self.effort, total)
+            for kind, own in (KeptCuts, work["cuts"]), (KeptShifts, work["ascent"] + work["loose core"]):
+                if not self._kind and own >= limits.tuning.worth_keeping * total:
+                    self._kind = kind
 
     def solve(self, tracker: Tracker, observed: Mapping[int, int], left_open: Callable[[], Problem]) -> None:
         """Try a kept relaxation, and then all engines on the problem that earlier findings leave open."""
@@ -81,7 +84,8 @@ class Relaxations:
         if not whole.finished:
             budget = tuning.closing_effort * self.effort / limits.threads + spare
             yield from _within(budget, whole, kind.engine, kept.close_gap())
-        self._failures += -1 if tracker.finished else 1
+        saved_work = limits.statistics.engines[kind.engine].work < self.effort + presolve_work(whole)
+        self._failures += -1 if tracker.finished and saved_work else 1
 
     def _nearest(self, observed: Mapping[int, int]) -> Any:
         """The state from which the fewest observations and tables have changed."""

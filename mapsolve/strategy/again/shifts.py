@@ -64,21 +64,21 @@ class KeptShifts:
         return fits_network(model)
 
     def relax(self) -> Steps:
-        whole, tuning = self.whole, self.whole.tuning
-        if not self._warm:
-            yield from self._sweep(tuning.first_sweeps, tuning.first_momentum)
-        if not self._warm or whole.states is None:
-            yield from self._sweep(tuning.settling_sweeps, 0)
-            self._ascent.measure()
-            whole.offer(self._ascent.round())
+        tuning = self.whole.tuning
+        for count in () if self._warm else tuning.first_sweeps:
+            yield self._sweep(count, tuning.first_momentum)
+        if not self._warm or self.whole.states is None:
+            yield self._sweep(tuning.settling_sweeps, 0)
         yield from self._ripple()
 
-    def _sweep(self, count: int, momentum: float) -> Steps:
-        kernel, longest_move = self._ascent.kernel, min(self._ascent.margin, self.whole.model.totals.spread)
-        for _ in range(count):
-            kernel.work = 0
-            kernel.sweep(1, momentum, longest_move)
-            yield kernel.work
+    def _sweep(self, count: int, momentum: float) -> float:
+        """Returns the work."""
+        ascent = self._ascent
+        ascent.kernel.work = 0
+        ascent.kernel.sweep(count, momentum, min(ascent.margin, self.whole.model.totals.spread))
+        self.whole.offer(ascent.round())
+        ascent.measure()
+        return float(ascent.kernel.work)
 
     def _ripple(self) -> Steps:
         """Ascend from the variables at which the best assignment falls short of the bound, until that stalls."""
@@ -113,14 +113,14 @@ class KeptShifts:
         return self._first._replace(values=np.where(np.isfinite(values), values, self._first.values))
 
     def close_gap(self) -> Steps:
-        """Prune, and solve what is left; or, if that is much, only its loose core."""
+        """Prune, and solve what is left. If that is much, try its loose core first."""
         whole, ascent = self.whole, self._ascent
         ascent.measure()
         ascent.prune()
         if whole.finished:
             return
-        if ascent.live_share < whole.tuning.small_remainder:
+        if ascent.live_share > whole.tuning.small_remainder and ascent.can_shift_tables and whole.states is not None:
+            yield from solve_core(ascent.shifted(), whole.states, solve_alone)
+        if not whole.finished:
             live = ascent.dual.state[: whole.model.state_start[-1]] > -math.inf
             yield from solve_alone(in_whole_steps(Reduced(whole, Restriction(whole.model, live), ascent.discarded)))
-        elif ascent.can_shift_tables and whole.states is not None:
-            yield from solve_core(ascent.shifted(), whole.states, solve_alone)
