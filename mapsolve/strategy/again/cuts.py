@@ -60,8 +60,6 @@ class _WarmRounds(CutRounds):
 class KeptCuts:
     """The evidence enters as strong fields, so that every solve has the same columns."""
 
-    engine = "kept cuts"
-
     def __init__(self, whole: Whole, earlier: Cuts | None) -> None:
         model, spins = whole.model, 1 - 2 * whole.held_states
         form = _pinned(spin_form(model), whole.held, spins)

@@ -10,18 +10,21 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mapsolve.presolve.roof import fits_network
 from mapsolve.runtime.problem import Limits, Problem, Steps
 from mapsolve.runtime.tracker import Tracker
-from mapsolve.strategy.again.cuts import KeptCuts
-from mapsolve.strategy.again.shifts import KeptShifts
 from mapsolve.strategy.again.whole import Whole
 from mapsolve.strategy.auto import solve_automatically
 from mapsolve.strategy.shrinking import presolve_work
 
-_MOST_STARTS = 4
+if TYPE_CHECKING:
+    from mapsolve.strategy.again.cuts import KeptCuts
+    from mapsolve.strategy.again.shifts import KeptShifts
+
+_MOST_STARTS = 4  # Each for other evidence. One takes about as much memory as a dual's shifts or a pool of cuts.
+_CHEAPEST_PRESOLVE = 0.25  # Of its nominal work, which is what a fresh solve spends on top of the effort at least.
 _BYTES_PER_ENTRY = 50  # Of a dual and its shifted tables, or of a cut program.
 
 
@@ -41,7 +44,7 @@ class Relaxations:
 
     def __init__(self) -> None:
         self.edits, self.effort = 0, 0.0
-        self._kind: type[KeptCuts | KeptShifts] | None = None
+        self._engine: str | None = None
         self._starts: list[_Start] = []  # The one that was last of use goes first.
         self._failures = 0  # Less the successes.
 
@@ -50,9 +53,9 @@ class Relaxations:
         work = Counter({engine: record.work for engine, record in limits.statistics.engines.items()})
         if "presolve" in work and (total := work.total()):
             self.effort = max(self.effort, total)
-            for kind, own in (KeptCuts, work["cuts"]), (KeptShifts, work["ascent"] + work["loose core"]):
-                if not self._kind and own >= limits.tuning.worth_keeping * total:
-                    self._kind = kind
+            for engine, own in ("kept cuts", work["cuts"]), ("kept shifts", work["ascent"] + work["loose core"]):
+                if not self._engine and own >= limits.tuning.worth_keeping * total:
+                    self._engine = engine
 
     def solve(self, tracker: Tracker, observed: Mapping[int, int], left_open: Callable[[], Problem]) -> None:
         """Try a kept relaxation, and then all engines on the problem that earlier findings leave open."""
@@ -65,26 +68,26 @@ class Relaxations:
         _run_until_pause(tracker.limits, slices())
 
     def _try_kept(self, tracker: Tracker, observed: Mapping[int, int]) -> Iterator[None]:
-        kind, tuning, limits = self._kind, tracker.tuning, tracker.limits
-        if not (kind and tuning.allows(kind.engine) and self._failures <= tuning.spare_failures):
+        engine, tuning, limits = self._engine, tracker.tuning, tracker.limits
+        if not (engine and tuning.allows(engine) and self._failures <= tuning.spare_failures):
             return
         if not (
             fits_network(tracker.original) and limits.memory.allows(_BYTES_PER_ENTRY * tracker.original.entry_count)
         ):
             return
-        with limits.statistics.running(kind.engine):
-            whole = Whole(tracker)
+        with limits.statistics.running(engine):
+            whole, kind = Whole(tracker), _kind_of(engine)
             if not (whole.is_precise and kind.suits(whole.model)):
                 return
             kept = kind(whole, self._nearest(observed))
         spare = tuning.spare_presolves * presolve_work(whole)
-        yield from _within(tuning.relaxing_effort * self.effort + spare, whole, kind.engine, kept.relax())
+        yield from _within(tuning.relaxing_effort * self.effort + spare, whole, engine, kept.relax())
         others = [start for start in self._starts if start.observed != observed]
         self._starts = [_Start(observed, self.edits, kept.state()), *others][:_MOST_STARTS]
         if not whole.finished:
             budget = tuning.closing_effort * self.effort / limits.threads + spare
-            yield from _within(budget, whole, kind.engine, kept.close_gap())
-        saved_work = limits.statistics.engines[kind.engine].work < self.effort + presolve_work(whole)
+            yield from _within(budget, whole, engine, kept.close_gap())
+        saved_work = limits.statistics.engines[engine].work < self.effort + _CHEAPEST_PRESOLVE * presolve_work(whole)
         self._failures += -1 if tracker.finished and saved_work else 1
 
     def _nearest(self, observed: Mapping[int, int]) -> Any:
@@ -94,6 +97,17 @@ class Relaxations:
         changes = [len(start.observed.items() ^ observed.items()) + self.edits - start.edits for start in self._starts]
         self._starts.insert(0, self._starts.pop(changes.index(min(changes))))
         return self._starts[0].state
+
+
+def _kind_of(engine: str) -> type[KeptCuts | KeptShifts]:
+    """They load only when a later solve needs them."""
+    if engine == "kept cuts":
+        from mapsolve.strategy.again.cuts import KeptCuts
+
+        return KeptCuts
+    from mapsolve.strategy.again.shifts import KeptShifts
+
+    return KeptShifts
 
 
 def _within(budget: float, problem: Problem, engine: str, steps: Steps) -> Iterator[None]:

@@ -36,8 +36,6 @@ class Shifts(NamedTuple):
 class KeptShifts:
     """Nothing is pruned until `state` has been taken, as the next change may need any state of any variable."""
 
-    engine = "kept shifts"
-
     def __init__(self, whole: Whole, earlier: Shifts | None) -> None:
         self.whole, model = whole, whole.model
         self._ascent = DualAscent(whole)
