@@ -150,7 +150,7 @@ def middlebury(reweighted=False):
         return
     print_row(["Model", "gco's energy, time, MB", "Time to that energy", "To a 0.25% gap", "Energy", "End", "MB"])
     print_row(["---"] * 7)
-    for name, time_limit in {"tsukuba": 20, "venus": 20, "teddy": 8, "penguin": 8, "house": 20}.items():
+    for name, time_limit in {"tsukuba": 20, "venus": 20, "teddy": 30, "penguin": 8, "house": 20}.items():
         run, megabytes = in_new_process(solve_middlebury, name, reweighted, time_limit)
         against = ["", ""]
         if name != "house":  # The one that gco does not solve.
@@ -162,6 +162,27 @@ def middlebury(reweighted=False):
 
 def reweighted_middlebury():
     middlebury(reweighted=True)
+
+
+def threads():
+    """Each model to its proof or to a gap of 0.25%, at the best of five runs. It needs two idle cores."""
+
+    def timed_solve(model, gap, count):
+        started, used = time.perf_counter(), time.process_time()
+        mapsolve.solve(model, threads=count, gap=gap)
+        return time.perf_counter() - started, time.process_time() - used
+
+    if not REFEREE.is_dir():
+        return
+    print_row(["Model", "One thread", "Two threads", "Speed-up", "Serial share"])
+    print_row(["---"] * 5)
+    for name, gap in {"tsukuba": None, "venus": None, "teddy": 3345, "penguin": 38368, "house": None}.items():
+        energy, table = middlebury_energy(name, False)
+        model = labelling_model(-energy.data, energy.edges, -table, energy.weights)
+        runs = [[timed_solve(model, gap, count) for count in (1, 2)] for _ in range(5)]
+        (alone, _), (together, used) = map(min, zip(*runs, strict=True))
+        serial = (2 * together - used) / used  # The time in which only one thread worked, over all work.
+        print_row([name, show_seconds(alone), show_seconds(together), f"{alone / together:.2f}", f"{serial:.0%}"])
 
 
 def neighbours(points, reach):
@@ -202,17 +223,15 @@ def other_graphs():
 
 
 def sweeps():
-    def seconds(side, labels, power, cap, threads=1):
+    def seconds(side, labels, power, cap):
         steps, rng, pairs = np.arange(labels), np.random.default_rng(0), neighbours(lattice(side, side), 1)
         table = -np.minimum(np.abs(steps[:, None] - steps) ** power, cap(labels)) / cap(labels)
         model = labelling_model(rng.normal(size=(side**2, labels)), pairs, table, rng.random(len(pairs)))
-        dual = LabelDual(as_labelling(model.compact), threads, Stop())
-        best = min(timeit.repeat(dual.sweep, number=1, repeat=8))
-        dual.end_threads()
-        return best
+        dual = LabelDual(as_labelling(model.compact), 1, Stop())
+        return min(timeit.repeat(dual.sweep, number=1, repeat=8))
 
-    print_row(["Table", "100x100, 32 labels", "316x316", "320 labels", "316x316 on two threads"])
-    print_row(["---"] * 5)
+    print_row(["Table", "100x100, 32 labels", "316x316", "320 labels"])
+    print_row(["---"] * 4)
     for name, table in {
         "Potts": (1, lambda _: 1),
         "Linear, up to half the labels": (1, lambda labels: labels / 2),
@@ -220,7 +239,7 @@ def sweeps():
     }.items():
         small, wide, deep = seconds(100, 32, *table), seconds(316, 32, *table), seconds(100, 320, *table)
         grown = (f"{large / small:.1f} times as long" for large in (wide, deep))
-        print_row([name, show_seconds(small), *grown, f"{wide / seconds(316, 32, *table, 2):.1f} times as fast"])
+        print_row([name, show_seconds(small), *grown])
 
 
 def growth():
@@ -249,7 +268,7 @@ def growth():
 
 
 if __name__ == "__main__":
-    for table in middlebury, reweighted_middlebury, other_graphs, sweeps, binary_images, growth:
+    for table in middlebury, reweighted_middlebury, threads, other_graphs, sweeps, binary_images, growth:
         if table.__name__ in sys.argv or len(sys.argv) == 1:
             table()
             print()

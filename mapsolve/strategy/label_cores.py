@@ -18,9 +18,8 @@ from mapsolve.support.arrays import Floats, Ints, Mask
 
 _FIRST_RINGS = 2  # Of neighbours around a failure. Each later round adds twice as many.
 _WORTH_COLLECTING = 200_000  # Entries. Problems and their parts refer to each other, so only the collector frees them.
-# A round takes the smallest patches, up to so many entries or this share of all. So easy ones do not wait for hard
-# ones, and memory goes by the largest patch.
-_BATCH_ENTRIES, _BATCH_SHARE = 1e6, 1 / 8
+# A round takes the smallest patches, up to so many entries (about 200 MB) or this share of all.
+_BATCH_ENTRIES, _BATCH_SHARE = 3e6, 1 / 8
 _SUMMING_ERROR = 1e-9  # Relative, and far more than a sum of losses can be off by.
 # What the general engines take to get going, and the memory that they hold. Presolve drops the factors without a
 # choice at little cost.
@@ -72,6 +71,7 @@ class LabelCore:
         self._negligible = ascent.losses.largest_within(max(self._slack, excused))
         self._unsolved, self._patch_of = self._core.copy(), np.empty(0, np.int64)
         self._patches: _Patches | None = None
+        self.postponed = False
         self._excerpt = self._grown()
 
     @property
@@ -82,10 +82,16 @@ class LabelCore:
     def share(self) -> float:
         return float(self._core.mean())
 
-    def solve(self, solver: Callable[[Problem], Steps]) -> Steps:
-        """Solve the patches, and widen those whose answers fail at their borders, until none does."""
+    def solve(self, solver: Callable[[Problem], Steps], most_work: float = np.inf) -> Steps:
+        """Solve the patches, and widen those whose answers fail at their borders, until none does.
+
+        An oversized round that would take more than `most_work` to start is `postponed`, which ends the attempt.
+        """
         while self._excerpt and self.work < np.inf and not self.problem.finished:
             entries, self._excerpt = self._excerpt.entry_count, self._smallest_patches(self._excerpt)
+            if self._excerpt.entry_count > _BATCH_ENTRIES and self.work > most_work:
+                self.postponed = True
+                return
             slack = self._slack * self._excerpt.entry_count / entries
             if large := self._excerpt.entry_count > _WORTH_COLLECTING:
                 self.dual.drop_momentum()

@@ -128,6 +128,8 @@ class LabelRounds:
         if slow or needed <= budget:
             self._core_budget = max(budget, needed)
             yield from self._charged("loose core", self._solve_core(core))
+            if core.postponed:  # Until the sweeps have done much more, another attempt would end at the same patch.
+                self._next_core = 2 * swept
         return None
 
     def _core(self) -> LabelCore:
@@ -141,7 +143,7 @@ class LabelRounds:
     def _solve_core(self, core: LabelCore) -> Steps:
         """Whenever the budget runs out, it doubles if the gap has shrunk faster than in the last round of sweeps."""
         spent, checked, gap = 0.0, 0.0, self._gap
-        for work in core.solve(solve_alone):
+        for work in core.solve(solve_alone, self._work["labelling"] / self.tuning.brisk_headroom):
             yield work
             if (spent := spent + work) > self._core_budget:
                 yield core.harvest()

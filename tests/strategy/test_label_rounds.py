@@ -56,6 +56,19 @@ def test_cores_on_unfinished_shifts_never_cut_off_the_optimum(threads, batch_ent
     assert proved > 20
 
 
+def test_an_oversized_patch_waits_and_the_bound_still_covers_it(monkeypatch):
+    monkeypatch.setattr("mapsolve.strategy.label_cores._BATCH_ENTRIES", 1000)
+    postponed = 0
+    for seed in range(10):
+        picture = noisy_picture(seed, grid_pairs(150, 3), 5, 0.6 * distance_table(5, 1, 2))
+        ascent = picture.ascent(2)
+        list((core := LabelCore(ascent.problem, ascent)).solve(solve_alone, most_work=0))
+        assert ascent.problem.bound >= mapsolve.solve(picture.model, method="ve").log_value - 1e-9
+        assert not (core.postponed and ascent.problem.solved)
+        postponed += core.postponed
+    assert postponed
+
+
 def test_rounds_on_threads_match_elimination(monkeypatch):
     monkeypatch.setattr("mapsolve.relaxation.labelling._LEAST_STRIP_WORK", 1)
     for seed in range(30):
