@@ -12,8 +12,9 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from mapsolve.presolve.restriction import Unchanged
 from mapsolve.presolve.roof import fits_network
-from mapsolve.runtime.problem import Limits, Problem, Steps
+from mapsolve.runtime.problem import Limits, Problem, Reduced, Steps
 from mapsolve.runtime.tracker import Tracker
 from mapsolve.strategy.again.whole import Whole
 from mapsolve.strategy.auto import solve_automatically
@@ -63,7 +64,7 @@ class Relaxations:
         def slices() -> Iterator[None]:
             yield from self._try_kept(tracker, observed)
             if not tracker.finished:
-                solve_automatically(left_open())
+                solve_automatically(_without_bound(left_open()))
 
         _run_until_pause(tracker.limits, slices())
 
@@ -108,6 +109,13 @@ def _kind_of(engine: str) -> type[KeptCuts | KeptShifts]:
     from mapsolve.strategy.again.shifts import KeptShifts
 
     return KeptShifts
+
+
+def _without_bound(problem: Problem) -> Problem:
+    """Engines get their shares by how fast they lower the bound, which an earlier solve's bound would hide."""
+    unbounded = Reduced(problem, Unchanged(problem.model))
+    unbounded.bound = problem.model.ceiling
+    return unbounded
 
 
 def _within(budget: float, problem: Problem, engine: str, steps: Steps) -> Iterator[None]:
