@@ -27,7 +27,7 @@ from mapsolve.engines.logic.cores import CoreSearch
 from mapsolve.engines.neighbourhoods import search_neighbourhoods
 from mapsolve.engines.one_hot import OneHotSearch
 from mapsolve.engines.search import search
-from mapsolve.engines.semidefinite import semidefinite_search
+from mapsolve.engines.semidefinite import SemidefiniteSearch
 from mapsolve.engines.subproblems import search_subproblems
 from mapsolve.engines.tree import Tree
 from mapsolve.jobs.pools import Failure, open_pool
@@ -178,7 +178,7 @@ def cuts(problem):
 
 
 def semidefinite(problem):
-    return semidefinite_search(Tree(problem, problem.bound), spin_form(problem.model), 0)
+    return SemidefiniteSearch(Tree(problem, problem.bound), spin_form(problem.model)).steps(0)
 
 
 def one_hot(problem):

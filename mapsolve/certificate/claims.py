@@ -4,24 +4,19 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
-
-from mapsolve.certificate.tables import Tables, allowance, sum_above
+from mapsolve.certificate.rounding import allowance, sum_above
 from mapsolve.model.certificate import Certificate
-from mapsolve.model.flat import FlatModel
 from mapsolve.model.graph import FactorGraph
-from mapsolve.model.precision import ROUNDING, Total, magnitude_at
+from mapsolve.model.precision import ROUNDING, Precision, Total, magnitude_at
 from mapsolve.model.result import Status
 from mapsolve.support.arrays import Ints
 
 
 class Judge:
-    """An assignment comes as its `entries`, since their sum may have no float. `given` has the evidence put in."""
+    """An assignment comes as its `entries`, since their sum may have no float."""
 
-    def __init__(self, model: FactorGraph, given: Tables) -> None:
-        layout = given.layout
-        arrays = layout.sizes, layout.scope_start, layout.variables, np.arange(layout.count), layout.start, given.values
-        self._model, self._precision = model, model.precision(FlatModel(*arrays))
+    def __init__(self, model: FactorGraph, precision: Precision) -> None:
+        self._model, self._precision = model, precision
 
     def is_solution(self, states: Ints) -> bool:
         return self._model.evaluate(states, self._precision)[0] > -math.inf
@@ -40,6 +35,10 @@ class Judge:
     def on_solutions(self, bound: float) -> float:
         """A bound on all assignments as one on solutions, which must beat the model's floor."""
         return bound if self._to_step(bound) > self._model.floor else -math.inf
+
+    def in_whole_steps(self, bound: float) -> float:
+        """The bound without a fraction of a step, but for what floats add to a decimal."""
+        return min(bound, self._to_step(bound) + self._decimal_error(bound)) if math.isfinite(bound) else bound
 
     def status(self, entries: list[float], bound: float) -> Status:
         if (value := math.fsum(entries)) == -math.inf:

@@ -1,150 +1,107 @@
-"""A search that the checker repeats: it lists every partial assignment that mini-buckets leave within a margin.
-
-Every number here is 0 or less, and so is each exact result, which rounding therefore changes by a share of 2^-53 at
-most. So one allowance at the end, for all operations on tables together, covers the total of any assignment.
-"""
+"""The bound from the log of a branch and bound, which `kernels/checking/dives.py` replays."""
 
 from __future__ import annotations
 
-import itertools
 import math
-import sys
-from collections.abc import Callable, Mapping
+from types import SimpleNamespace
 
 import numpy as np
 
-from mapsolve.certificate.clusters import Table, summed
-from mapsolve.certificate.layout import demand, demand_indices, reserve
-from mapsolve.certificate.tables import Tables, allowance
-from mapsolve.support.arrays import Floats, Ints
+from mapsolve.certificate.layout import Layout, demand, demand_indices, owners_of, reserve
+from mapsolve.certificate.rounding import allowance, sum_above, sums
+from mapsolve.certificate.tables import Tables
+from mapsolve.kernels.checking.dives import Dives
+from mapsolve.kernels.checking.entries import Pool
+from mapsolve.model.certificate import SEARCH_EVENTS
+from mapsolve.support.arrays import Floats, Ints, gather_runs, starts_of
 
-_BATCH = 32768  # Partial assignments that are scored at once.
-
-
-class MiniBuckets:
-    """Invariant: up to rounding, an assignment's total in the tables is at most `top` plus its residuals.
-
-    `residuals[rank]` holds tables whose first variable has that rank, and whose entries are 0 or less. `poll` is called
-    often, and may raise to end the work.
-    """
-
-    def __init__(self, tables: Tables, order: Ints, groups: Ints, poll: Callable[[], None] = lambda: None) -> None:
-        layout, self.poll, self.memory = tables.layout, poll, tables.layout.memory
-        taken = tables.in_buckets(order)[1]
-        demand_indices(groups, len(groups) - layout.count, "group")
-        demand(len(groups) >= layout.count, "it needs a group for each table")
-        self.sizes: list[int] = layout.sizes[order].tolist()
-        self.residuals: list[list[Table]] = [[] for _ in order]
-        self.top, self.operations, self.held = 0.0, 0, 0
-        buckets: list[dict[int, list[Table]]] = [{} for _ in order]
-        for number, table in taken.items():
-            buckets[table.scope[0]].setdefault(groups[number], []).append(table)
-        for bucket, residuals in zip(buckets, self.residuals, strict=True):
-            for group in sorted(bucket):
-                poll()
-                residuals.append(summed(bucket[group], self.memory, 2 * self.held))
-                self.held += residuals[-1].entries.size
-                self.operations += len(bucket[group]) + 3 * len(bucket) + 2
-            for pair in itertools.combinations(residuals, 2):
-                poll()
-                _balance(*pair)
-            for group, residual in zip(sorted(bucket), residuals, strict=True):
-                message = _take_maximum(residual, residual.scope[1:])
-                if message.scope and message.scope[0] < len(order):
-                    buckets[message.scope[0]].setdefault(groups[layout.count + group], []).append(message)
-                else:
-                    self.top += float(message.entries.max())
-            bucket.clear()
-
-    def search(self, numbers: Floats, sequence: Ints, budget: Ints) -> float:
-        """A bound on the tables' total, from giving states to the variables of these ranks in turn."""
-        demand(len(numbers) == len(budget) == 1 and numbers[0] >= 0, "it needs one budget, and one margin of 0 or more")
-        demand_indices(sequence, len(self.sizes), "rank")
-        margin, share = float(numbers[0]), allowance(self.operations)
-        best = self._best_above(-margin * (1 + 2 * share), self._levels(sequence.tolist()), int(budget[0]))
-        return max(-margin, best * (1 - share))
-
-    def _levels(self, sequence: list[int]) -> list[Level]:
-        """A variable holds a column of the rows for as long as a later level needs its state."""
-        last_use = {other: rank for rank in sequence for scope, _ in self.residuals[rank] for other in scope}
-        demand(len(set(sequence)) == len(sequence), "it gives a variable two turns")
-        columns: dict[int, int] = {}
-        levels = []
-        for rank in sequence:
-            columns[rank] = min(set(range(len(columns) + 1)).difference(columns.values()))
-            levels.append(Level(rank, self.sizes[rank], self.residuals[rank], columns))
-            columns = {other: column for other, column in columns.items() if last_use.get(other, rank) != rank}
-        return levels
-
-    def _best_above(self, floor: float, levels: list[Level], budget: int) -> float:
-        """The best total of a row that stays above the floor through all levels. Rows wait until they fill a batch."""
-        if not levels:
-            return self.top
-        width, kind = max(level.width for level in levels), np.min_scalar_type(max(self.sizes) - 1)
-        batch_size, row_bytes = _BATCH, 4 * len(levels) * (width * kind.itemsize + 8)
-        while batch_size > 1 and not self.memory.allows(8 * self.held + batch_size * row_bytes):
-            batch_size //= 2
-        batches = np.array([max(1, batch_size // level.size) for level in levels])
-        capacities = batches + np.roll(batches * [level.size for level in levels], 1)
-        reserve(self.memory, (self.held + capacities.sum() * (width * kind.itemsize / 8 + 1)) / 8)
-        rows = [np.zeros((capacity, width), kind) for capacity in capacities]
-        totals = [np.empty(capacity) for capacity in capacities]
-        waiting, best = np.zeros(len(levels), np.int64), -math.inf
-        waiting[0], totals[0][0] = 1, self.top
-        while waiting.any():
-            self.poll()
-            full = np.flatnonzero(waiting >= batches)
-            depth = full[-1] if len(full) else (waiting > 0).argmax()
-            batch = slice(max(0, waiting[depth] - batches[depth]), waiting[depth])
-            waiting[depth], budget = batch.start, budget - int(batch.stop - batch.start)
-            demand(budget >= 0, "it has more nodes than its budget")
-            parents, states, scores = levels[depth].extend(rows[depth][batch], totals[depth][batch], floor)
-            if depth + 1 == len(levels):
-                best = max(best, float(scores.max(initial=best)))
-                continue
-            new = slice(waiting[depth + 1], waiting[depth + 1] + len(scores))
-            rows[depth][batch].take(parents, 0, rows[depth + 1][new], "clip")
-            rows[depth + 1][new, levels[depth].column], totals[depth + 1][new] = states, scores
-            waiting[depth + 1] = new.stop
-        return best
+_HEADER = 3  # Numbers before a table's shifts, of which the second counts its listed rows.
+_BYTES_PER_ITEM = 80  # An entry's state for one link, while the lists are built.
 
 
-class Level:
-    """One variable's turn. A row holds the states of earlier variables, each in its column."""
-
-    def __init__(self, rank: int, size: int, residuals: list[Table], columns: Mapping[int, int]) -> None:
-        self.size, self.column, self.width = size, columns[rank], max(columns.values()) + 1
-        self.tables = [entries.reshape(size, -1) for _, entries in residuals]
-        # Products of matrices give positions fastest, and are exact on whole numbers that the type can hold.
-        short = all(table.shape[1] <= 2**24 for table in self.tables)
-        self.strides = np.zeros((len(residuals), self.width), np.float32 if short else np.float64)
-        for strides, (scope, entries) in zip(self.strides, residuals, strict=True):
-            demand(all(other in columns for other in scope), "a variable has its turn before one that it depends on")
-            for axis in range(1, len(scope)):
-                strides[columns[scope[axis]]] = math.prod(entries.shape[axis + 1 :])
-
-    def extend(self, rows: np.ndarray, totals: Floats, floor: float) -> tuple[Ints, Ints, Floats]:
-        """The row, the state and the new total of each extension that stays above the floor."""
-        positions = self.strides @ rows[:, : self.width].astype(self.strides.dtype, copy=False).T
-        scores = np.tile(totals, (self.size, 1))
-        for table, columns in zip(self.tables, positions.astype(np.int64), strict=True):
-            scores += table.take(columns, 1, mode="clip")
-        kept = np.flatnonzero(scores > floor)
-        states = kept // len(totals)
-        return kept - states * len(totals), states, scores.take(kept)
-
-
-def _take_maximum(table: Table, kept: list[int]) -> Table:
-    """Subtract a table's maximum over the other variables from it, and return that."""
-    maximum = table.maximum(kept)
-    table.add(Table(maximum.scope, np.minimum(-maximum.entries, sys.float_info.max)))  # So that -inf stays -inf.
-    return maximum
+def search_bound(tables: Tables, numbers: Floats, *arrays: Ints) -> float:
+    """`numbers` has the unit, which is a power of two. The arrays have the scopes of the separators, each link's table
+    and node, the tables that are matrices, and the events."""
+    demand(len(numbers) == 1 and math.frexp(unit := float(numbers[0]))[0] == 0.5, "its unit is no power of two")
+    (scope_start, variables, linked, nodes, matrices, events), layout = arrays, tables.layout
+    node_layout = layout.singletons().followed_by(layout.with_scopes(scope_start, variables))
+    demand(len(linked) == len(nodes) and (np.diff(linked) >= 0).all(), "its links are not listed table by table")
+    demand_indices(np.append(linked, matrices), layout.count, "table")
+    demand_indices(nodes, node_layout.count, "node")
+    link_start = np.searchsorted(linked, np.arange(layout.count + 1))
+    demand(np.diff(np.sort(linked * node_layout.count + nodes)).all(), "it has a link twice")
+    scopes, ends = gather_runs(layout.scope_start, matrices)[1], gather_runs(link_start, matrices)[1]
+    is_pair = (layout.arities[matrices] == 2).all() and (np.diff(link_start)[matrices] == 2).all()
+    demand(
+        is_pair and np.array_equal(layout.variables[scopes], nodes[ends]), "a matrix is not linked to its two variables"
+    )
+    # No sum in a replay has more terms than this, each of them no larger than `largest`.
+    largest = 2.0**52 // (int(np.diff(link_start).max(initial=0)) + 2)
+    with np.errstate(over="ignore"):
+        values = _no_lower(np.ceil(tables.values / unit), tables.values, -largest)
+    dives = Dives(_laid_out(tables, values, node_layout, linked, nodes, matrices, largest))
+    total = dives.ceiling - (dives.replay(events, SEARCH_EVENTS) if dives.ceiling > -math.inf else 0)
+    if total < np.minimum.reduceat(np.where(values > -np.inf, values, 0), layout.start[:-1]).sum() * (
+        1 + allowance(layout.count)
+    ):
+        return -math.inf  # No possible assignment lies so low.
+    return sum_above([*tables.constants, total * unit, math.ulp(0)])
 
 
-def _balance(first: Table, second: Table) -> None:
-    """Give two tables the same maxima on the variables that they share, and keep their sum."""
-    scope, ours = _take_maximum(first, second.scope)
-    both = ours + _take_maximum(second, first.scope).entries
-    half = Table(scope, np.minimum(both / 2 + 5e-324, 0))  # Halving is exact, but for the least floats.
-    first.add(half)
-    second.add(half)
+def _no_lower(values: Floats, original: Floats, least: float) -> Floats:
+    return np.where(original > -np.inf, values.clip(least), -np.inf)
+
+
+def _cells(tables: Tables, node_layout: Layout, linked: Ints, nodes: Ints) -> tuple[Ints, Ints]:
+    """For each link in turn, each entry of its table, and the state of its node that agrees with that."""
+    layout = tables.layout
+    reserve(layout.memory, _BYTES_PER_ITEM * (layout.lengths[linked].sum(dtype=float) + node_layout.start[-1]))
+    copies = layout.select(linked)
+    cells, numbers = np.zeros(copies.start[-1]), np.arange(node_layout.start[-1], dtype=float)
+    tables.alignment.add(Pool(copies, cells), np.arange(len(nodes)), Pool(node_layout, numbers), nodes)
+    return gather_runs(layout.start, linked)[1], cells.astype(np.int64)
+
+
+def _laid_out(
+    tables: Tables, values: Floats, node_layout: Layout, linked: Ints, nodes: Ints, matrices: Ints, largest: float
+) -> SimpleNamespace:
+    """A unary table without a link goes into its variable's belief, and a separator keeps the states that all of its
+    tables allow. A matrix keeps all of its entries. Other tables list those that are left, with a column per link."""
+    layout, (entries, cells) = tables.layout, _cells(tables, node_layout, linked, nodes)
+    link_start, cell_count = np.searchsorted(linked, np.arange(layout.count + 1)), node_layout.start[-1]
+    links, cell_nodes = owners_of(starts_of(layout.lengths[linked])), owners_of(node_layout.start)
+    allowed = values[entries] > -np.inf
+    supports = np.bincount(np.unique(links[allowed] * cell_count + cells[allowed]) % cell_count, minlength=cell_count)
+    is_kept = (cell_nodes < len(layout.sizes)) | (
+        supports == np.bincount(nodes, minlength=node_layout.count)[cell_nodes]
+    )
+    cells_before = starts_of(is_kept.astype(np.int64))
+    node_start = cells_before[node_layout.start]
+    is_unary, is_matrix = (layout.arities == 1) & (np.diff(link_start) == 0), np.isin(np.arange(layout.count), matrices)
+    unary_states = gather_runs(node_start, layout.variables[is_unary[layout.owners]])[1]
+    beliefs = sums(unary_states, values[np.repeat(is_unary, layout.lengths)], node_start[-1])
+    values = np.where(np.repeat(is_unary, layout.lengths), 0.0, values)
+    is_row = (values > -np.inf) | np.repeat(is_matrix, layout.lengths)
+    is_row[entries[~is_kept[cells]]] = False
+    row_start, in_column = starts_of(is_row.astype(np.int64))[layout.start], is_row[entries] & ~is_matrix[linked][links]
+    shifts_before, link_states = gather_runs(node_start, nodes)
+    block_start = node_start[-1] + shifts_before[link_start] + _HEADER * np.arange(layout.count + 1)
+    offsets, state = node_start[-1] + _HEADER * (linked + 1), np.zeros(block_start[-1])
+    state[: len(beliefs)], state[block_start[:-1] + 1] = _no_lower(beliefs, beliefs, -largest), np.diff(row_start)
+    shifts = np.arange(len(link_states)) + np.repeat(offsets, np.diff(shifts_before))
+    state[shifts[beliefs[link_states] == -np.inf]] = -np.inf
+    return SimpleNamespace(
+        variable_count=len(layout.sizes),
+        node_start=node_start,
+        link_start=link_start,
+        nodes=nodes,
+        owner_start=np.append(node_start[:-1], block_start),
+        shift_start=shifts_before[:-1] + offsets,
+        state=state,
+        is_matrix=is_matrix.astype(np.int64),
+        row_start=row_start,
+        column_start=starts_of(np.bincount(links[in_column], minlength=len(nodes))),
+        values=values[is_row],
+        columns=(cells_before[cells] - node_start[nodes][links])[in_column].astype(np.int32),
+        largest=largest,
+    )

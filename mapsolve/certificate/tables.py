@@ -1,114 +1,159 @@
-"""The tables of a proof, and the changes that keep their sum an upper bound.
-
-Rounding is always upwards. A sum of n numbers is off by less than n * 2^-53 times the sum of their magnitudes, so
-each term is first raised by over twice that share of itself; where all terms are 0 or less, the sum is raised instead.
-"""
+"""The tables of a proof, and the changes that keep their sum an upper bound."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from mapsolve.certificate.clusters import Table, summed
-from mapsolve.certificate.layout import Layout, demand, demand_indices, demand_runs
+from mapsolve.certificate.layout import Layout, demand, demand_indices, reserve
+from mapsolve.certificate.rounding import (
+    allowance,
+    demand_costs,
+    demand_finite,
+    most_repeats,
+    sum_above,
+    sums,
+    with_terms,
+)
+from mapsolve.kernels.checking.dominance import Dominance
+from mapsolve.kernels.checking.entries import Alignment, Pool
+from mapsolve.model.flat import FlatModel
+from mapsolve.model.limits import MemoryLimit
 from mapsolve.support.arrays import Floats, Ints, Mask, gather_runs, starts_of
 
-LARGEST_NUMBER = 1e200  # No sum of such numbers overflows.
+_BYTES_PER_ENTRY = 40  # With the temporaries of a step.
 
 
-def sum_above(terms: Iterable[float]) -> float:
-    """The least float that is not below the exact sum."""
-    terms = list(terms)
-    total = math.fsum(terms)
-    demand(not math.isnan(total), "it makes a sum that is not a number")  # `min` and `max` would pass over one.
-    return math.nextafter(total, math.inf) if math.isfinite(total) and math.fsum([*terms, -total]) > 0 else total
+def zeros(layout: Layout, fill: float = 0.0) -> Floats:
+    reserve(layout.memory, _BYTES_PER_ENTRY * float(layout.start[-1]))
+    return np.full(layout.start[-1], fill)
 
 
-def allowance(term_count: int) -> float:
-    return (term_count + 3) * 2.0**-52
+def _normalised(values: Floats, start: Ints) -> tuple[Floats, Floats]:
+    """Each run less its maximum, and the maxima."""
+    tops = np.maximum.reduceat(values, start[:-1])
+    lowered = np.repeat(np.where(tops > -np.inf, -tops, 0), np.diff(start))
+    lowered += values
+    lowered *= 1 - allowance(0)
+    return lowered, tops
 
 
-def _sums(indices: Ints, terms: Floats, count: int) -> Floats:
-    return np.bincount(indices, terms, count).astype(np.float64, copy=False)
-
-
-def _most_repeats(indices: Ints) -> int:
-    return int(np.bincount(indices).max(initial=0))
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Tables:
-    """Invariant: each table has a variable and a maximum of 0, and each of its variables has several states.
+    """Invariant: no entry is above 0, and an assignment scores at most the `constants` plus its entry in each table.
 
-    An assignment that is still under study scores at most the `constants` plus its entry in each table.
+    The entries of shared tables are `stored` once. Then table t's begin at `shared[t]`, and count `weights[t]` times.
     """
 
     layout: Layout
-    values: Floats
-    constants: tuple[float, ...] = ()
+    stored: Floats
+    constants: tuple[float, ...]
+    shared: Ints | None = None
+    weights: Floats | None = None
+
+    @classmethod
+    def of(cls, model: FlatModel, memory: MemoryLimit) -> Tables:
+        """For a model without other kinds of factor."""
+        reserve(memory, _BYTES_PER_ENTRY * len(model.values))
+        stored, tops = _normalised(model.values, model.table_start)
+        tops, weights, kept = tops[model.table_of], None, model.arities > 0
+        if model.weights is not None:  # The products are rounded, here and wherever an entry is used.
+            weights, tops = model.weights[kept] * (1 - allowance(0)), tops * model.weights
+            tops *= 1 + np.sign(tops) * allowance(0)
+        layout = Layout(model.sizes.copy(), starts_of(model.arities[kept]), model.scope_vars.copy(), memory)
+        shared = model.table_start[model.table_of[kept]]
+        is_plain = weights is None and np.array_equal(shared, layout.start[:-1]) and len(stored) == layout.start[-1]
+        return cls(layout, stored, with_terms((model.constant,), tops), None if is_plain else shared, weights)
+
+    @property
+    def sizes(self) -> Ints:
+        return self.layout.sizes
 
     @cached_property
     def bound(self) -> float:
         return sum_above(self.constants)
 
-    @property
-    def spread(self) -> float:
-        """The widest range of finite entries within one table."""
-        return -float(self.values.min(initial=0, where=self.values > -np.inf))
+    @cached_property
+    def pool(self) -> Any:
+        return Pool(self.layout, self.stored, self.shared, self.weights)
 
-    def _emptied(self) -> Tables:
-        nothing = Layout(self.layout.sizes, np.zeros(1, np.int64), np.empty(0, np.int64), self.layout.memory)
-        return Tables(nothing, np.empty(0), (-math.inf,))
+    @cached_property
+    def alignment(self) -> Any:
+        """Between tables on these same variables."""
+        count, longest = len(self.sizes), int(self.sizes.max(initial=1))
+        return Alignment(np.arange(count), np.zeros(count, np.int64), np.arange(longest), longest)
 
-    def _becoming(self, layout: Layout, values: Floats) -> Tables:
-        """These tables in place of the old ones, with their maxima moved to the constants."""
-        tops = np.maximum.reduceat(values, layout.start[:-1])
-        if (tops == -np.inf).any():
-            return self._emptied()
-        values = (values - np.repeat(tops, layout.lengths)) * (1 - allowance(0))
+    @cached_property
+    def values(self) -> Floats:
+        """Each table's entries in turn."""
+        if self.shared is None:
+            return self.stored
+        values, every = zeros(self.layout), np.arange(self.layout.count)
+        self.alignment.add(Pool(self.layout, values), every, self.pool, every)
+        return values
+
+    def becoming(self, layout: Layout, values: Floats) -> Tables:
+        """These tables in place of the old ones, with their maxima moved to the constants. Those without a variable
+        go."""
+        values, tops = _normalised(values, layout.start)
         if not (kept := layout.arities > 0).all():
             values = values[np.repeat(kept, layout.lengths)]
             layout = Layout(layout.sizes, starts_of(layout.arities[kept]), layout.variables, layout.memory)
-        total = math.fsum(terms := [*self.constants, *tops[tops != 0].tolist()])
-        return Tables(layout, values, (total, sum_above([*terms, -total])) if total > -math.inf else (total,))
+        return Tables(layout, values, with_terms(self.constants, tops))
 
-    def restricted(self, live: Mask) -> Tables:
-        """Keep the marked states, and number them afresh. This also establishes the invariant."""
-        layout, states = self.layout, self.layout.singletons()
-        sizes = np.bincount(np.repeat(states.variables, states.lengths)[live], minlength=states.count)
-        if not sizes.all():
-            return self._emptied()
-        hit = np.flatnonzero((sizes < layout.sizes)[layout.variables])
-        variables = layout.variables[hit]
-        entries, cells = layout.align(layout.owners[hit], states, variables, states.start[variables])
-        kept = np.ones(len(self.values), bool)
-        kept[entries[~live[cells]]] = False
-        free = sizes[layout.variables] > 1
-        scope_start = starts_of(np.bincount(layout.owners[free], minlength=layout.count))
-        return self._becoming(Layout(sizes, scope_start, layout.variables[free], layout.memory), self.values[kept])
+    def plus(self, terms: Floats) -> Tables:
+        return replace(self, constants=with_terms(self.constants, terms))
 
-    def pruned(self, margin: float) -> Tables:
-        """Drop the entries and states that put an assignment `margin` or more below the bound."""
-        layout, states = self.layout, self.layout.singletons()
-        slot_start, slot_states = gather_runs(states.start, layout.variables)
-        entries, cells = layout.align(layout.owners, states, layout.variables, slot_start[:-1])
-        best = np.full(slot_start[-1], -np.inf)
-        np.maximum.at(best, cells, self.values[entries])
-        totals = _sums(slot_states, best, states.start[-1]) * (1 - allowance(_most_repeats(layout.variables)))
-        return replace(self, values=np.where(self.values > -margin, self.values, -np.inf)).restricted(totals > -margin)
+    def selected(self, chosen: Ints) -> Tables:
+        """These tables alone, over their variables in order, and without the constants."""
+        scope_start, slots = gather_runs(self.layout.scope_start, chosen)
+        used, variables = np.unique(self.layout.variables[slots], return_inverse=True)
+        layout = Layout(self.sizes[used], scope_start, variables, self.layout.memory)
+        return Tables(layout, self.values[gather_runs(self.layout.start, chosen)[1]], ())
 
-    def merged(self, scope_start: Ints, variables: Ints, hosts: Ints) -> Tables:
-        """Tables of zeros on new scopes, with each old table added into its host among them."""
-        old, new = self.layout, self.layout.with_scopes(scope_start, variables)
-        demand(len(hosts) == old.count, "it needs one host per table")
-        demand_indices(hosts, new.count, "host")
-        entries, cells = new.align(hosts, old, np.arange(old.count), old.start[:-1])
-        sums = _sums(entries, self.values[cells], new.start[-1])
-        return self._becoming(new, sums * (1 - allowance(_most_repeats(hosts))))
+    def _hosted(self, alignment: Any, new: Layout, hosts: Ints) -> Tables:
+        """Each old table added into its host among the new ones. With the host -1 it counts as 0."""
+        demand(len(hosts) == self.layout.count, "it needs one host per table")
+        demand_indices(hosts, new.count, "host", -1)
+        values, guests = zeros(new), np.flatnonzero(hosts >= 0)
+        alignment.add(Pool(new, values), hosts[guests], self.pool, guests)
+        values *= 1 - allowance(most_repeats(hosts[guests]))
+        return self.becoming(new, values)
+
+    def merged(self, live: Mask, scope_start: Ints, variables: Ints, hosts: Ints) -> Tables:
+        """On new scopes, over the live states of the variables that have several."""
+        state_start, states = starts_of(self.sizes), np.flatnonzero(live)
+        image_start = np.searchsorted(states, state_start)
+        counts = np.diff(image_start)
+        demand(counts.all(), "a variable has no state left")
+        sources = np.where(counts > 1, np.cumsum(counts > 1) - 1, -1)
+        images = states - np.repeat(state_start[:-1], counts)
+        alignment = Alignment(sources, image_start, images, counts.max(initial=1))
+        return self._hosted(alignment, self.layout.with_scopes(scope_start, variables, counts[counts > 1]), hosts)
+
+    def substituted(self, followers: Ints, pairs: Ints, scope_start: Ints, variables: Ints, hosts: Ints) -> Tables:
+        """On new scopes, without the followers. Each has a pair table that allows it one state for each of the other
+        variable's."""
+        layout, sizes, longest = self.layout, self.sizes, int(self.sizes.max(initial=1))
+        demand(len(pairs) == len(followers), "each follower needs a table")
+        demand_indices(followers, len(sizes), "variable")
+        demand_indices(pairs, layout.count, "table")
+        stays = np.bincount(followers, minlength=len(sizes)) == 0
+        sources, image_start, images = stays.cumsum() - 1, np.zeros(len(sizes), np.int64), [np.arange(longest)]
+        for number, (follower, pair) in enumerate(zip(followers.tolist(), pairs.tolist(), strict=True), 1):
+            scope = layout.variables[layout.scope_start[pair] : layout.scope_start[pair + 1]].tolist()
+            demand(len(scope) == 2 and follower in scope, "a follower's table is no pair with it")
+            axis = scope.index(follower)
+            allowed = self.values[layout.start[pair] : layout.start[pair + 1]].reshape(sizes[scope]) > -np.inf
+            demand(stays[scope[1 - axis]] and (allowed.sum(axis) <= 1).all(), "a follower is not determined")
+            sources[follower], image_start[follower] = sources[scope[1 - axis]], number * longest
+            images.append(np.resize(allowed.argmax(axis), longest))
+        alignment = Alignment(sources, image_start, np.concatenate(images), longest)
+        return self._hosted(alignment, layout.with_scopes(scope_start, variables, sizes[stays]), hosts)
 
     def shifted(self, amounts: Floats, scope_start: Ints, variables: Ints, tables: Ints, separators: Ints) -> Tables:
         """Append tables of zeros as separators. Each link moves its amounts from a separator to a table."""
@@ -116,85 +161,87 @@ class Tables:
         demand(len(tables) == len(separators), "each link needs a table and a separator")
         demand_indices(tables, old.count, "table")
         demand_indices(separators, new.count, "separator")
-        demand(len(amounts) == new.lengths[separators].sum(), "it needs an amount for each entry of each link")
-        demand((np.abs(amounts) <= LARGEST_NUMBER).all(), "an amount is not a finite number below 1e200")
-        link_start, targets = gather_runs(new.start, separators)
-        entries, cells = old.align(tables, new, separators, link_start[:-1])
-        share = allowance(max(_most_repeats(tables), _most_repeats(separators)))
-        excess = share * np.abs(amounts)
-        given = self.values * (1 - share) + _sums(entries, (excess + amounts)[cells], len(self.values))
-        values = np.concatenate([given, _sums(targets, excess - amounts, new.start[-1])])
-        _spread_zeros(values, entries, cells, len(given) + targets)
-        return self._becoming(old.followed_by(new), values)
+        demand_finite(amounts, new.lengths[separators].sum(dtype=float), "amount")
+        targets = gather_runs(new.start, separators)[1]
+        share = allowance(max(most_repeats(tables), most_repeats(separators)))
+        excess, values = share * np.abs(amounts), zeros(both := old.followed_by(new))
+        given, taken = values[: old.start[-1]], values[old.start[-1] :]
+        np.multiply(self.values, 1 - share, out=given)
+        taken[:] = sums(targets, excess - amounts, len(taken))
+        links = Pool(new.select(separators), excess + amounts)
+        self.alignment.add(Pool(old, given), tables, links, np.arange(len(tables)))
+        if given.min(initial=0) == -np.inf:
+            self.alignment.spread_zeros(Pool(old, given), tables, Pool(new, taken), separators)
+        return self.becoming(both, values)
 
-    def penalised(self, weights: Floats, starts: Ints, tables: Ints, parities: Ints) -> Tables:
-        """Add weighted parity inequalities, each a run of tables and the parity that it asks of their states' sum.
+    def eliminated(self, order: Ints, scope_start: Ints, variables: Ints, buckets: Ints) -> Tables:
+        """Maximise variables out in turn, each of which leaves a message on the scope that is given for it.
 
-        Each variable occurs an even number of times in a run, and an odd number of parities are odd, so one request
-        at least must fail. The weight is therefore granted once less than the run's length, and charged per success.
+        `buckets` has the turn that takes in each table, and then each message, or the number of turns if none does.
+        Those that none takes remain, in that order.
         """
-        layout = self.layout
-        demand_runs(starts, len(tables))
-        demand(len(parities) == len(tables) and len(weights) == len(starts) - 1, "its arrays differ in length")
-        demand_indices(tables, layout.count, "table")
-        demand_indices(parities, 2, "parity")
-        demand(((weights >= 0) & (weights <= LARGEST_NUMBER)).all(), "a weight is not a number from 0 to 1e200")
-        demand((np.add.reduceat(parities, starts[:-1]) % 2).all(), "an inequality asks for an even total")
-        runs = np.repeat(np.arange(len(weights)), np.diff(starts))
-        variables = layout.variables[gather_runs(layout.scope_start, tables)[1]]
-        demand((layout.sizes[variables] == 2).all(), "an inequality has a variable that is not binary")
-        uses = np.sort(np.repeat(runs, layout.arities[tables]) * len(layout.sizes) + variables)
-        demand(np.array_equal(uses[::2], uses[1::2]), "an inequality is not a closed cycle")
-        charges = _sums(2 * tables + parities, weights[runs], 2 * layout.count)
-        owners = np.repeat(np.arange(layout.count), layout.lengths)
-        odd = np.bitwise_count(np.arange(len(owners)) - layout.start[owners]) % 2
-        values = (self.values - charges[2 * owners + odd]) * (1 - allowance(_most_repeats(tables)))
-        granted = np.repeat(weights, np.diff(starts) - 1).tolist()
-        return replace(self, constants=(*self.constants, *granted))._becoming(layout, values)
+        old, last = self.layout, len(order)
+        messages = old.with_scopes(scope_start, variables)
+        demand(messages.count == last and len(buckets) == old.count + last, "its arrays differ in length")
+        demand_indices(buckets, last + 1, "bucket")
+        demand((buckets[old.count :] > np.arange(last)).all(), "a message is taken in before it is made")
+        clusters = old.with_scopes(scope_start + np.arange(last + 1), np.insert(variables, scope_start[:-1], order))
+        freed = sums(buckets[old.count :], messages.lengths.astype(float), last + 1)[:-1]
+        held = (messages.lengths.cumsum() - freed.cumsum() + freed).max(initial=0)
+        reserve(old.memory, 8.0 * (held + clusters.lengths.max(initial=0)))
+        inputs = starts_of(np.bincount(buckets, minlength=last + 1)), np.argsort(buckets, kind="stable")
+        shrink = 1 - allowance(most_repeats(buckets[buckets < last]))
+        left, tops = self.alignment.eliminate(self.pool, clusters, messages, *inputs, shrink)
+        both, stays = old.followed_by(messages), np.bincount(order, minlength=len(self.sizes)) == 0
+        scope_start, slots = gather_runs(both.scope_start, np.flatnonzero(buckets == last))
+        demand(stays[both.variables[slots]].all(), "a table that remains has a variable that is eliminated")
+        new = Layout(self.sizes[stays], scope_start, (stays.cumsum() - 1)[both.variables[slots]], old.memory)
+        kept = self.values[np.repeat(buckets[: old.count] == last, old.lengths)] if (~stays).sum() < len(stays) else []
+        return self.plus(tops).becoming(new, np.concatenate([kept, *(each for each in left if each is not None)]))
 
-    def in_buckets(self, order: Ints) -> tuple[Ints, dict[int, Table]]:
-        """Each variable's rank, and by their numbers the tables that have a variable of the order."""
-        layout, last = self.layout, len(order)
-        demand_indices(order, len(layout.sizes), "variable")
-        demand(_most_repeats(order) <= 1, "it names a variable twice")
-        ranks = np.arange(len(layout.sizes)) + last
-        ranks[order] = np.arange(last)
-        scopes, found = ranks[layout.variables], {}
-        for table in np.flatnonzero(np.minimum.reduceat(scopes, layout.scope_start[:-1]) < last).tolist():
-            slots = slice(layout.scope_start[table], layout.scope_start[table + 1])
-            entries = self.values[layout.start[table] : layout.start[table + 1]]
-            entries = entries.reshape(layout.sizes[layout.variables[slots]]).transpose(scopes[slots].argsort())
-            found[table] = Table(sorted(scopes[slots].tolist()), entries)
-        return ranks, found
+    def restated(self, values: Floats) -> Tables:
+        """These entries in place of the old ones, with what they fall short of those by in the constants."""
+        demand_costs(-values, len(self.values))
+        allowed = self.values > -np.inf
+        demand((values[allowed] > -np.inf).all(), "it forbids an entry that is allowed")
+        lack = np.subtract(self.values, values, out=np.full(len(values), -np.inf), where=allowed)
+        lack = np.maximum.reduceat(lack, self.layout.start[:-1])
+        return Tables(self.layout, values, with_terms(self.constants, lack * (1 + np.sign(lack) * allowance(0))))
 
-    def eliminated(self, order: Ints) -> Tables:
-        """Maximise variables out in turn. The tables that mention none come first, then the messages that are left."""
-        layout, last, held = self.layout, len(order), 0
-        ranks, taken = self.in_buckets(order)
-        buckets: list[list[Table]] = [[] for _ in range(last + 1)]
-        for table in taken.values():
-            buckets[table.scope[0]].append(table)
-        for bucket in filter(None, buckets[:last]):
-            total = summed(bucket, layout.memory, held)
-            message = Table(total.scope[1:], total.entries.max(axis=0) * (1 - allowance(len(bucket))))
-            buckets[min([*message.scope[:1], last])].append(message)
-            held = max(0, held + message.entries.size - sum(entries.size for _, entries in bucket))
-            bucket.clear()
-        kept, sizes = np.ones(layout.count, bool), np.where(ranks < last, 1, layout.sizes)
-        kept[list(taken)] = False
-        arities = [*layout.arities[kept].tolist(), *(len(scope) for scope, _ in buckets[last])]
-        left = np.array([rank for scope, _ in buckets[last] for rank in scope], np.int64)
-        variables = np.concatenate([layout.variables[kept[layout.owners]], left - last])
-        values = [self.values[np.repeat(kept, layout.lengths)], *(entries for _, entries in buckets[last])]
-        new = Layout(sizes, starts_of(np.array(arities, np.int64)), variables, layout.memory)
-        return self._becoming(new, np.concatenate(values, axis=None))
+    def mirrored(self) -> Tables:
+        """Raised so that no value changes if every variable's states are reversed."""
+        start = self.layout.start
+        opposites = np.repeat(start[:-1] + start[1:] - 1, self.layout.lengths) - np.arange(start[-1])
+        return Tables(self.layout, np.maximum(self.values, self.values[opposites]), self.constants)
 
+    def without_dominated(self, live: Mask, states: Ints, reasons: Ints) -> tuple[Tables, Mask]:
+        """The states that are left once these have gone in turn, and tables raised by whatever that loses."""
+        demand(len(states) == len(reasons), "each state needs a reason")
+        demand_indices(states, len(live), "state")
+        demand_indices(reasons, len(live), "reason", -self.layout.count)
+        share = allowance(most_repeats(self.layout.variables))
+        losses = Dominance(self.layout, self.values, live := live.copy()).drop(states, reasons, share)
+        demand((losses < np.inf).all(), "a state's reason does not hold")
+        return self.plus(losses), live
 
-def _spread_zeros(values: Floats, entries: Ints, cells: Ints, targets: Ints) -> None:
-    """Forbid a separator's entry once a linked table has none left that agrees, then all that agree with it."""
-    while not (allowed := values[entries] > -np.inf).all():
-        entries, cells = entries[allowed], cells[allowed]
-        supported = np.zeros(len(targets), bool)
-        supported[cells] = True
-        values[targets[~supported]] = -np.inf
-        values[entries[(values[targets] == -np.inf)[cells]]] = -np.inf
+    def entry_ceilings(self) -> Floats:
+        """For each entry, the most that the tables can total with it."""
+        layout, slots, states = self.layout, self.layout.singles(self.layout.variables), self.layout.singletons()
+        best, slot_states = zeros(slots, -np.inf), gather_runs(states.start, layout.variables)[1]
+        self.alignment.maximise(Pool(layout, self.values), layout.owners, Pool(slots, best), np.arange(slots.count))
+        is_unary = layout.arities[layout.owners] == 1
+        own = np.repeat(is_unary, slots.lengths)
+        ceilings = np.where(np.repeat(layout.arities == 1, layout.lengths), 0.0, self.values)
+        # A unary table's entry counts all tables of its variable, and any other counts its variables' unary tables.
+        for chosen, terms in (is_unary, best), (~is_unary, np.where(own, best, 0)):
+            totals = Pool(states, sums(slot_states, terms, states.start[-1]))
+            self.alignment.add(Pool(layout, ceilings), layout.owners[chosen], totals, layout.variables[chosen])
+        ceilings *= 1 - allowance(most_repeats(layout.variables) + int(layout.arities.max(initial=0)))
+        return ceilings
+
+    def forbidding(self, bits: Ints) -> tuple[Tables, float]:
+        """Without the entries whose bits are set, and a bound on the assignments that have one of those."""
+        demand(64 * len(bits) >= len(self.values), "it needs a bit for each entry")
+        lost = np.unpackbits(bits.astype("<i8").view(np.uint8), count=len(self.values), bitorder="little").view(bool)
+        bound = sum_above([*self.constants, self.entry_ceilings().max(where=lost, initial=-math.inf)])
+        return self.becoming(self.layout, np.where(lost, -np.inf, self.values)), bound

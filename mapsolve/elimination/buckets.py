@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from mapsolve.kernels.base import Stop
+from mapsolve.model.certificate import Step
 from mapsolve.model.flat import FlatModel
 from mapsolve.structure.orders import Plan
 from mapsolve.support.arrays import Floats, Ints, gather_runs, starts_of
@@ -62,6 +63,11 @@ class Elimination:
         untouched.constant = plan.model.constant
         parts = [untouched, self.messages(np.flatnonzero(plan.parents == last))]
         return FlatModel.joined(plan.model.sizes, parts).over(self.remaining_variables)
+
+    def steps(self) -> list[Step]:
+        plan = self.plan
+        buckets = np.append(plan.factor_buckets[plan.model.arities > 0], plan.parents)
+        return [Step("eliminate", (plan.order, *plan.message_scopes(), buckets))]
 
     def places(self) -> Ints:
         """Where each state of what is left lies among those of the whole."""

@@ -35,8 +35,14 @@ class DualAscent:
 
     def measure(self) -> None:
         self._computed = self.kernel.bound()
-        self._allowance: float = ALLOWANCE * (self.kernel.magnitude + self._table_magnitude)
+        self._allowance: float = self._noise()
         self.bound: float = self._computed + self._allowance if self._computed > -math.inf else -math.inf
+        self._report()
+
+    def _noise(self) -> float:
+        return float(ALLOWANCE * (self.kernel.magnitude + self._table_magnitude))
+
+    def _report(self) -> None:
         self.problem.tighten(max(self.bound, self.discarded))
 
     def _work_done(self) -> float:
@@ -114,6 +120,9 @@ class DualAscent:
 
     def shifted(self) -> Problem:
         """The problem with the shifts written into its tables, and all that is dead forbidden."""
+        return Reduced(self.problem, Unchanged(self._shifted_model()), self.discarded)
+
+    def _shifted_model(self) -> FlatModel:
         model = self.problem.model
         compact = np.flatnonzero(model.factor_kinds)
         lengths = np.where(
@@ -131,6 +140,4 @@ class DualAscent:
             self.kernel.shifted_tables(table_start),
             self._computed - math.fsum(self.dual.state[self.dual.block_start[compact]].tolist()),
         )
-        if len(compact):
-            shifted = FlatModel.joined(model.sizes, [shifted, model.select(compact)])
-        return Reduced(self.problem, Unchanged(shifted), self.discarded)
+        return FlatModel.joined(model.sizes, [shifted, model.select(compact)]) if len(compact) else shifted

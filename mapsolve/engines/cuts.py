@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from mapsolve.engines.spin_nodes import children, settle_leaf
 from mapsolve.engines.tree import Node, Tree
+from mapsolve.model.certificate import LEAF, Step
 from mapsolve.relaxation.cut_program import CutProgram
+from mapsolve.relaxation.spin_steps import coupling_steps, cycle_step
 from mapsolve.runtime.problem import Problem, Steps
 from mapsolve.support.arrays import Ints
 
@@ -52,6 +56,11 @@ def _cut_once(problem: Problem, rounds: CutRounds, bound: float, enough: float) 
     return reached, not improved and bound - min(bound, reached) <= enough * (bound - problem.cutoff)
 
 
+def _cycle_step(problem: Problem, program: CutProgram) -> Callable[[], Step]:
+    """For the multipliers as they are now."""
+    return partial(cycle_step, problem.model, program.cycles, program.multipliers.copy())
+
+
 def cut_root(problem: Problem, rounds: CutRounds) -> Steps:
     """Tighten the bound of the whole problem until that stalls."""
     program, bound, stalls = rounds.program, problem.bound, 0
@@ -59,7 +68,8 @@ def cut_root(problem: Problem, rounds: CutRounds) -> Steps:
     while stalls < _PATIENCE_AT_ROOT and not problem.finished:
         program.work, before = 0, reached
         reached, stalled = _cut_once(problem, rounds, bound, _ENOUGH_AT_ROOT)
-        problem.tighten(bound := min(bound, reached))
+        bound, step = min(bound, reached), _cycle_step(problem, program)
+        problem.tighten(reached, lambda step=step: [*coupling_steps(problem.model), step(), LEAF])  # type: ignore[misc]
         converged = abs(before - reached) <= _CONVERGED * problem.margin
         stalls = stalls + (_PATIENCE_AT_ROOT // 4 if converged else 1) if stalled else 0
         yield program.work
@@ -76,13 +86,17 @@ def branch_and_cut(tree: Tree, root: CutRounds) -> Steps:
         program.hold(decisions >> 1, decisions & 1)
         if len(decisions) == len(strength):
             return settle_leaf(tree, decisions), program.work
-        while not stalled:
+        step = None
+        while not (stalled or bound <= problem.cutoff or problem.finished):
             reached, stalled = _cut_once(problem, rounds, bound, _ENOUGH)
-            bound = min(bound, reached)
-            if bound <= problem.cutoff or problem.finished:
-                return [(bound, decisions)], program.work
+            if reached < bound:
+                bound, step = reached, _cycle_step(problem, program)
+        if tree.script and step:
+            tree.script.note(decisions, [step()])
+        if bound <= problem.cutoff or problem.finished:
+            return [(bound, decisions)], program.work
         doubt = (1.001 - np.abs(program.spins)) * strength
         doubt[decisions >> 1] = -1
-        return children(bound, decisions, int(doubt.argmax()), program.spins), program.work
+        return children(tree, bound, decisions, int(doubt.argmax()), program.spins), program.work
 
     yield from tree.steps(expand)

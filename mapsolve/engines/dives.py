@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
+from mapsolve.engines.scripts import Script
 from mapsolve.engines.tree import Node, Tree
+from mapsolve.model.certificate import Proof, Step
 from mapsolve.runtime.problem import Problem, Steps
 from mapsolve.support.arrays import Ints
 
@@ -29,21 +31,35 @@ class Dives:
     """An assignment's value is `constant` less its cost, and none of interest costs `most` or more.
 
     A tree is searched for costs below its `aim`, which may be lower than the `limit` that the best assignment sets.
+    In a certified solve, `steps` turns a kernel's log into steps, which follow those of the `opening`.
     """
 
-    def __init__(self, problem: Problem, constant: float, most: float, states: Callable[[Ints], Ints]) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        constant: float,
+        most: float,
+        states: Callable[[Ints], Ints],
+        opening: Proof = list,
+        steps: Callable[..., Iterable[Step]] = lambda *_: (),
+    ) -> None:
         self.problem, self._constant, self._states = problem, constant, states
+        self._opening, self._steps, self._root_steps = opening, steps, list[Step]()
         self._most = most - (problem.model.ceiling - constant)
         self._lowest = problem.cutoff
         self.root_cost, self._aim, self._work, self._work_before = 0.0, math.inf, 0.0, math.inf
-        self._tree = Tree(problem, problem.bound)
+        self._tree = self._new_tree()
+
+    def _new_tree(self) -> Tree:
+        """The states that the root has ruled out stay dead in all trees."""
+        return Tree(self.problem, self.problem.bound, Script(lambda: [*self._opening(), *self._root_steps]))
 
     @property
     def limit(self) -> float:
         return min(self._most, self._constant - self.problem.cutoff)
 
     def _value_at(self, limit: float) -> float:
-        return self._constant - limit if limit < self._most else self._lowest
+        return self._constant - limit if limit < self._most or self.problem.certified else self._lowest
 
     def _offer(self, best: Ints | None) -> None:
         if best is not None:
@@ -55,7 +71,8 @@ class Dives:
             before, gap = kernel.work, self.limit - self.root_cost
             best, limit, self.root_cost = kernel.tighten_root(self.limit, self.problem.slack / 2, _ROOT_EFFORT)
             self._offer(best)
-            self.problem.tighten(self._value_at(min(limit, self.root_cost)))
+            self._root_steps += self._steps(*kernel.take_log())
+            self.problem.tighten(self._value_at(min(limit, self.root_cost)), self._new_tree().script)
             yield kernel.work - before + _OVERHEAD
             if self.limit - self.root_cost >= (1 - _WORTH_ANOTHER_ROUND) * gap or self.problem.finished:
                 return
@@ -69,7 +86,7 @@ class Dives:
         reach = (self._aim - self.root_cost) * (_QUICK_RISE if self._work < 3 * self._work_before else _SLOW_RISE)
         reach = max(reach, self._aim - self.root_cost + self.problem.slack)
         self._aim = self.root_cost + reach if _SLOW_RISE * reach < self.limit - self.root_cost else math.inf
-        self._tree, self._work, self._work_before = Tree(self.problem, self.problem.bound), 0.0, self._work
+        self._tree, self._work, self._work_before = self._new_tree(), 0.0, self._work
 
     def search(self, kernel: Any) -> Steps:
         """One thread's share of the trees."""
@@ -81,6 +98,12 @@ class Dives:
             best, limit, left = kernel.explore(decisions, min(self._aim, wanted), wanted, problem.slack / 2, length)
             self._offer(best)
             self._tree.close(self._value_at(limit))
+            if script := self._tree.script:
+                script.note(
+                    decisions,
+                    self._steps(*kernel.take_log()),
+                    sorted((path for _, path in left), key=len, reverse=True),
+                )
             length, self._work = min(_LONGEST_DIVE, _GROWTH * length), self._work + kernel.work - before
             return [(self._constant - cost, path) for cost, path in left], kernel.work - before + _OVERHEAD
 

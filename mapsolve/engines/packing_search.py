@@ -7,11 +7,14 @@ import numpy as np
 from mapsolve.engines.tree import Node, Tree
 from mapsolve.kernels.packing.search import Search
 from mapsolve.kernels.packing.tabu import Tabu
+from mapsolve.model.certificate import LEAF, Step
+from mapsolve.relaxation.packing import packing_steps
 from mapsolve.relaxation.rivals import RivalGraph
 from mapsolve.runtime.problem import Problem, Steps
 from mapsolve.support.arrays import Ints
 
 _SLICE_WORK = 5e6
+_CHECKER_WORK = 16  # What a repetition may take, relative to this search. It seldom takes as much as this did.
 _CALL_WORK = 30_000  # What the interpreter takes.
 
 
@@ -19,7 +22,7 @@ class PackingSearch:
     """The roots are dealt to `part_count` searches. Each is a node of the tree, so any thread can go on with it."""
 
     def __init__(self, problem: Problem, graph: RivalGraph, part_count: int) -> None:
-        self.problem, self.graph, self._tree = problem, graph, Tree(problem, problem.bound)
+        self.problem, self.graph, self._tree = problem, graph, Tree(problem, problem.bound, self._proof)
         count = len(graph.gains)
         self._parts = [
             Search(graph, np.arange(part, count, part_count), problem.limits.stop) for part in range(part_count)
@@ -37,6 +40,15 @@ class PackingSearch:
     def steps(self) -> Steps:
         """One thread's share."""
         return self._tree.steps(self._expand)
+
+    def _proof(self) -> list[Step]:
+        """The checker repeats the search, with the last target from the start."""
+        graph, unsearched = self.graph, 1 + max(part.last_root for part in self._parts)
+        settings = np.array(
+            [graph.target(self._tree.closed), unsearched, int(_CHECKER_WORK * (self.work + _SLICE_WORK))]
+        )
+        step = Step("colouring", (graph.order, settings), np.array([graph.unit]))
+        return [*packing_steps(self.problem.model, graph.packing), step, LEAF]
 
     def _expand(self, bound: float, decisions: Ints) -> tuple[list[Node], float]:
         if not len(decisions):

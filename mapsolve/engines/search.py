@@ -17,8 +17,11 @@ _MOST_WORK = 1e8
 
 def search(tree: Tree, dual: Dual, bound: float, *, splits: bool = True) -> Steps:
     """One thread's share of the tree. `bound` is what the dual's shifts give; the dual is copied at the first step."""
+    yield from search_by(tree, Search(dual.copy(), bound, splits, tree.problem.limits.stop))
+
+
+def search_by(tree: Tree, kernel: Search) -> Steps:
     problem = tree.problem
-    kernel = Search(dual.copy(), bound, splits, problem.limits.stop)
     backtracks = float(_FIRST_BACKTRACKS)
 
     def dive(_: float, decisions: Ints) -> tuple[list[Node], float]:

@@ -5,7 +5,6 @@ With many couplings per spin the linear relaxations are hopeless: they let every
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +13,7 @@ from mapsolve.engines.spin_nodes import children, settle_leaf
 from mapsolve.engines.tree import Node, Tree
 from mapsolve.engines.warm_starts import WarmStarts
 from mapsolve.kernels.semidefinite.cholesky import Cholesky
+from mapsolve.model.certificate import Step
 from mapsolve.model.precision import ALLOWANCE
 from mapsolve.relaxation.semidefinite import (
     CUTTING,
@@ -21,14 +21,13 @@ from mapsolve.relaxation.semidefinite import (
     GENTLE,
     PLAIN_RANK,
     SETTLING,
-    Justification,
     Pace,
     Point,
     SemidefiniteProgram,
     Singles,
 )
 from mapsolve.relaxation.spins import SpinForm
-from mapsolve.runtime.problem import Problem, Steps
+from mapsolve.runtime.problem import Steps
 from mapsolve.support.arrays import Floats, Ints
 from mapsolve.support.randomness import SeededRandom
 
@@ -60,35 +59,15 @@ def search_bytes(count: int, threads: int) -> float:
     return (16 + threads * _BYTES_PER_ENTRY) * count**2
 
 
-def semidefinite_search(
-    tree: Tree, form: SpinForm, seed: int, diagonals: dict[tuple[int, ...], Floats] | None = None
-) -> Steps:
-    """A search in one thread. With `diagonals` it does without triangles, and collects each node's y / 2."""
-    if diagonals is None:
-        return SemidefiniteSearch(tree, form).steps(seed)
-
-    def record(decisions: Ints, justification: Justification) -> None:
-        diagonals[tuple(decisions.tolist())] = justification.diagonal / 2
-
-    return SemidefiniteSearch(tree, form, with_triangles=False, record=record).steps(seed)
-
-
 class SemidefiniteSearch:
     """What the threads of one search share. A decision is 2 * variable + state.
 
     A last spin, the hub, is held at 1 to carry the fields. A node's spins are its free variables in order and the hub,
-    into which the decided ones merge. `record` hears why each node has its bound, in the model's units.
+    into which the decided ones merge.
     """
 
-    def __init__(
-        self,
-        tree: Tree,
-        form: SpinForm,
-        *,
-        with_triangles: bool = True,
-        record: Callable[[Ints, Justification], None] | None = None,
-    ) -> None:
-        self.tree, self.problem, self._with_triangles, self._record = tree, tree.problem, with_triangles, record
+    def __init__(self, tree: Tree, form: SpinForm, *, with_triangles: bool = True) -> None:
+        self.tree, self.problem, self._with_triangles = tree, tree.problem, with_triangles
         self._matrix, self._scale = form.matrix()
         # A pull is a sum of one row's entries, and a node's constant is a sum of pulls.
         magnitude = form.magnitude + len(self._matrix) / 8 * self._scale * float(np.abs(self._matrix).sum())
@@ -107,7 +86,7 @@ class SemidefiniteSearch:
     def _expand(self, bound: float, decisions: Ints, tools: _Tools) -> tuple[list[Node], float]:
         if len(decisions) == len(self._matrix) - 1:
             return settle_leaf(self.tree, decisions), _NODE_WORK
-        node = _Subproblem(self.problem, self._matrix, self._scale, self._constant, decisions)
+        node = _Subproblem(self.tree, self._matrix, self._scale, self._constant, decisions)
         if self._root_slices and not decisions.size:
             return self._converge(node, bound, decisions, tools), node.work
         if kept := self._starts.take(decisions):
@@ -124,18 +103,16 @@ class SemidefiniteSearch:
             if decisions.size and len(decisions) % _BOUND_EVERY == 0:
                 bound = node.bound(program, bound)
         if not decisions.size:  # At once, as a large model's next turn may be far off.
-            self.problem.tighten(bound)
-        if self._record:
-            diagonal, triangles, multipliers = program.justification
-            self._record(decisions, Justification(self._scale * diagonal, triangles, self._scale * multipliers))
+            self.problem.tighten(bound, self.tree.script)
         if closed:
+            node.justify(program)
             self.tree.close(cutoff)
             return [], node.work
         # Triangles relax the spins that are in doubt already, so it pays more to fix one that much depends on.
         spin = int((program.involvement() if cutting else program.doubts())[:-1].argmax())
         leanings = np.zeros(len(self._matrix))
         leanings[node.free] = program.vectors @ program.vectors[-1]
-        nodes = children(bound, decisions, int(node.free[spin]), leanings)
+        nodes = children(self.tree, bound, decisions, int(node.free[spin]), leanings)
         self._keep(nodes, spin, program.point)
         return nodes, node.work
 
@@ -187,8 +164,9 @@ class _Tools(NamedTuple):
 class _Subproblem:
     """Below a node, the value is at most `constant` + `scale` * s . `matrix` s / 2, for the `free` spins s."""
 
-    def __init__(self, problem: Problem, whole: Floats, scale: float, constant: float, decisions: Ints) -> None:
-        self.problem, self.scale, self.spins = problem, scale, np.zeros(len(whole))
+    def __init__(self, tree: Tree, whole: Floats, scale: float, constant: float, decisions: Ints) -> None:
+        self._script, self._decisions = tree.script, decisions
+        self.problem, self.scale, self.spins = tree.problem, scale, np.zeros(len(whole))
         self.spins[decisions >> 1] = 1 - 2 * (decisions & 1)
         self.free = np.flatnonzero(self.spins == 0)
         self.spins[-1] = 1
@@ -222,7 +200,17 @@ class _Subproblem:
 
     def bound(self, program: SemidefiniteProgram, known: float) -> float:
         gap = program.estimate - max(0.0, self.relative(self.problem.cutoff))  # Random spins score 0 on average.
-        return min(known, self.constant + self.scale * program.bound(_BOUND_PRECISION * abs(gap), self.relative(known)))
+        bound = self.constant + self.scale * program.bound(_BOUND_PRECISION * abs(gap), self.relative(known))
+        if bound < known:
+            self.justify(program)
+        return min(known, bound)
+
+    def justify(self, program: SemidefiniteProgram) -> None:
+        """Note the program's latest claim, which must have been proved."""
+        if self._script:
+            diagonal, triangles, multipliers = program.justification
+            numbers = self.scale * np.append(diagonal / 2, multipliers)
+            self._script.note(self._decisions, [Step("semidefinite", (triangles.ravel().astype(np.int64),), numbers)])
 
 
 def _mix(program: SemidefiniteProgram, target: float) -> bool:

@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
+from mapsolve.engines.scripts import Script
+from mapsolve.model.certificate import Proof
 from mapsolve.runtime.problem import Pause, Problem, Steps
 from mapsolve.support.arrays import Ints
 
@@ -22,10 +24,12 @@ class Tree:
     """A node is a bound and the decisions that lead to it.
 
     Invariant: every assignment lies below an open node, below one being expanded, or scores `closed` or less.
+    The `proof` covers the tree as it stands. If it is a `script`, whoever expands a node notes the steps there.
     """
 
-    def __init__(self, problem: Problem, bound: float) -> None:
-        self.problem = problem
+    def __init__(self, problem: Problem, bound: float, proof: Proof | None = None) -> None:
+        self.problem, self._proof = problem, proof
+        self.script = proof if problem.certified and isinstance(proof, Script) else None
         self._age = itertools.count(0, -1)  # Among equal bounds the newest goes first, which is depth first.
         self._open = [(-bound, next(self._age), np.empty(0, np.int64))]
         self._expanding: list[float] = []
@@ -65,7 +69,8 @@ class Tree:
                 if self._open and -self._open[0][0] <= problem.cutoff:
                     self.close(-self._open[0][0])
                     self._open.clear()
-                problem.tighten(max(self.closed, -self._open[0][0] if self._open else -math.inf, *self._expanding))
+                highest = -self._open[0][0] if self._open else -math.inf
+                problem.tighten(max(self.closed, highest, *self._expanding), self._proof)
                 if not self._open and not self._expanding:
                     return
                 taken = heapq.heappop(self._open) if self._open else None

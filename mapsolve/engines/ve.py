@@ -3,6 +3,7 @@
 import numpy as np
 
 from mapsolve.elimination.buckets import Elimination
+from mapsolve.model.certificate import LEAF, proof_of
 from mapsolve.runtime.problem import Problem, Reduced
 from mapsolve.structure.orders import Plan, best_plan, require_planning
 from mapsolve.support.arrays import Ints
@@ -10,8 +11,8 @@ from mapsolve.support.arrays import Ints
 
 def solve_by_plan(problem: Problem, plan: Plan) -> None:
     with problem.limits.statistics.running("elimination"):
-        problem.offer(Elimination(plan).undo(np.empty(0, np.int64)))
-        problem.tighten(problem.value)
+        problem.offer((elimination := Elimination(plan)).undo(np.empty(0, np.int64)))
+        problem.tighten(problem.value, proof_of(*elimination.steps(), LEAF) if problem.certified else None)
 
 
 def solve_by_elimination(problem: Problem, order: Ints | None = None) -> None:

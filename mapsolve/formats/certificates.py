@@ -11,13 +11,12 @@ import numpy as np
 
 from mapsolve.formats.files import PathLike, read_bytes, shown_name
 from mapsolve.formats.output import create
-from mapsolve.model.certificate import INTEGER_ARRAYS, VERSION, Certificate, Step
+from mapsolve.model.certificate import VERSION, Certificate, Step, integer_arrays
 from mapsolve.model.limits import MemoryLimit
 from mapsolve.support.checks import as_list, check_kind, check_path
 from mapsolve.support.errors import InputError
 
 _READABLE = range(1, VERSION + 1)
-_KINDS = list(INTEGER_ARRAYS)
 _INTEGER_MEMBERS = "states", "kinds", "integer_counts", "integers", "number_counts"
 _MEMBERS = dict.fromkeys(_INTEGER_MEMBERS, np.int64) | dict.fromkeys(["claims", "numbers"], np.float64)
 
@@ -27,20 +26,20 @@ def plain_copy(certificate: Certificate) -> Certificate:
 
     The checker's rounding is sound for 64-bit numbers alone: in `float32`, infinity passes for less than 1e200.
     """
-    steps: list[Step] = []
+    if not (isinstance(certificate.version, int) and certificate.version in _READABLE):
+        raise InputError(f"the certificate's version must be 1 to {VERSION}, not {certificate.version!r}")
+    steps, arrays = list[Step](), integer_arrays(certificate.version)
     for number, step in enumerate(as_list("the steps", certificate.steps), 1):
         check_kind(f"step {number}", step, Step)
         place = f"step {number} ({step.kind})"
-        if not (isinstance(step.kind, str) and step.kind in INTEGER_ARRAYS):
+        if not (isinstance(step.kind, str) and step.kind in arrays):
             raise InputError(f"{place}: it is of no known kind")
-        if not isinstance(step.integers, tuple | list) or len(step.integers) != INTEGER_ARRAYS[step.kind]:
-            raise InputError(f"{place}: it needs {INTEGER_ARRAYS[step.kind]} arrays of integers")
+        if not isinstance(step.integers, tuple | list) or len(step.integers) != arrays[step.kind]:
+            raise InputError(f"{place}: it needs {arrays[step.kind]} arrays of integers")
         integers = tuple(_plain_array(array, np.int64, place) for array in step.integers)
         steps.append(Step(step.kind, integers, _plain_array(step.numbers, np.float64, place)))
     claims = _plain_array([certificate.log_value, certificate.upper_bound], np.float64, "the claims").tolist()
     states = None if certificate.states is None else _plain_array(certificate.states, np.int64, "the assignment")
-    if not (isinstance(certificate.version, int) and certificate.version in _READABLE):
-        raise InputError(f"the certificate's version must be 1 to {VERSION}, not {certificate.version!r}")
     return Certificate(claims[0], claims[1], states, tuple(steps), certificate.version)
 
 
@@ -55,12 +54,12 @@ def write_certificate(certificate: Certificate, path: PathLike) -> None:
     check_kind("certificate", certificate, Certificate, "the `certificate` of solve(..., certificate=True)")
     check_path("path", path)
     certificate = plain_copy(certificate)
-    steps = certificate.steps
+    steps, kinds = certificate.steps, list(integer_arrays(certificate.version))
     integers = [array for step in steps for array in step.integers]
     members = {
         "claims": [certificate.log_value, certificate.upper_bound],
         "states": [-1] if certificate.states is None else certificate.states,
-        "kinds": [_KINDS.index(step.kind) for step in steps],
+        "kinds": [kinds.index(step.kind) for step in steps],
         "integer_counts": [len(array) for array in integers],
         "integers": np.concatenate([np.empty(0, np.int64), *integers]),
         "number_counts": [len(step.numbers) for step in steps],
@@ -102,12 +101,13 @@ def _unpack(members: dict[str, Any]) -> Certificate:
     for member, kind in _MEMBERS.items():
         if np.ndim(members[member]) != 1 or members[member].dtype != kind:
             raise ValueError(f"{member} must be a flat array of {kind.__name__}")
-    if len(members["claims"]) != 2 or not np.isin(members["kinds"], range(len(_KINDS))).all():
+    arrays = integer_arrays(members["version"])
+    if len(members["claims"]) != 2 or not np.isin(members["kinds"], range(len(arrays))).all():
         raise ValueError("there must be two claims, and only known kinds of step")
-    kinds = [_KINDS[kind] for kind in members["kinds"]]
-    integers = iter(_split(members["integers"], members["integer_counts"], sum(INTEGER_ARRAYS[kind] for kind in kinds)))
+    kinds = list(map(list(arrays).__getitem__, members["kinds"].tolist()))
+    integers = iter(_split(members["integers"], members["integer_counts"], sum(arrays[kind] for kind in kinds)))
     steps = tuple(
-        Step(kind, tuple(next(integers) for _ in range(INTEGER_ARRAYS[kind])), numbers)
+        Step(kind, tuple(next(integers) for _ in range(arrays[kind])), numbers)
         for kind, numbers in zip(kinds, _split(members["numbers"], members["number_counts"], len(kinds)), strict=True)
     )
     log_value, upper_bound = members["claims"].tolist()

@@ -65,7 +65,7 @@ def evidence_digest(model: FactorGraph, name: str, evidence: Evidence) -> str:
 
 def model_crcs(model: FactorGraph) -> set[str]:
     """Those that the model may have had. A cost file's floor then lay half of its last decimal place higher."""
-    from mapsolve.certificate.old_layout import old_layout
+    from mapsolve.certificate.earlier.old_layout import old_layout
 
     if (old := old_layout(model, MemoryLimit())) is None:
         return set()

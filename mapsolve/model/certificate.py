@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -9,10 +10,35 @@ import numpy as np
 
 from mapsolve.support.arrays import Floats, Ints
 
-# Version 1 lacks the last two kinds of step. Before version 3, long clauses and wide tables had another layout.
-VERSION = 3
+VERSION = 4
 # How many arrays of integers each kind of step has. A file numbers the kinds in this order.
 INTEGER_ARRAYS = {
+    "leaf": 0,
+    "branch": 1,
+    "drop": 1,
+    "parts": 1,
+    "round": 0,
+    "expand": 0,
+    "dominate": 2,
+    "merge": 3,
+    "substitute": 5,
+    "shift": 4,
+    "excerpt": 2,
+    "forbid": 1,
+    "eliminate": 4,
+    "restate": 0,
+    "mirror": 1,
+    "nogoods": 3,
+    "pack": 1,
+    "cycles": 3,
+    "semidefinite": 1,
+    "search": 6,
+    "prices": 3,
+    "colouring": 2,
+    "cores": 3,
+}
+# The same up to version 3. Version 1 lacks the last two, and before version 3 long clauses had another layout.
+EARLIER_INTEGER_ARRAYS = {
     "leaf": 0,
     "branch": 1,
     "prune": 0,
@@ -23,12 +49,32 @@ INTEGER_ARRAYS = {
     "search": 4,
     "semidefinite": 1,
 }
+# The events of the steps "cores" and "search".
+LEMMAS, CORE, EXCLUSION, COUNT, HARDENING = range(5)
+SEARCH_EVENTS = LIMIT, ENTER, BRANCH, CLOSE, PART, LEAVE = -1, -2, -3, -4, -5, -6
+
+
+def integer_arrays(version: int) -> dict[str, int]:
+    return INTEGER_ARRAYS if version == VERSION else EARLIER_INTEGER_ARRAYS
 
 
 class Step(NamedTuple):
     kind: str
     integers: tuple[Ints, ...] = ()
     numbers: Floats = np.empty(0)
+
+
+# Writes the steps that establish a bound. Most bounds are soon replaced, so that waits until a solve has ended.
+Proof = Callable[[], Iterable[Step]]
+LEAF = Step("leaf")
+
+
+def proof_of(*steps: Step) -> Proof:
+    return lambda: steps
+
+
+def chained(first: Proof | None, second: Proof | None) -> Proof | None:
+    return (lambda: [*first(), *second()]) if first and second else None
 
 
 @dataclass(frozen=True, eq=False)

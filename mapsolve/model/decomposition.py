@@ -143,3 +143,12 @@ class Decomposition:
         graph = FactorGraph.from_flat(self.model)
         graph.floor, graph.objective_sign = whole.floor, whole.objective_sign
         return graph
+
+
+def for_certificates(model: FlatModel, has_evidence: bool, memory: MemoryLimit) -> Decomposition | None:
+    """The model with which a proof begins, if that is another. It keeps its clauses and linear constraints, unless the
+    first steps of a solve would have to rewrite them."""
+    is_trimmed = not has_evidence and model.counts.least_size > 1 and model.counts.least_arity > 0
+    can_hold = not model.ranges.greatest[model.table_of[model.factor_kinds == LINEAR]].any()
+    kept = {NOGOOD, LINEAR} if is_trimmed and can_hold and model.weights is None else set()
+    return None if kept.issuperset(model.kind_codes) else Decomposition(model, memory, kept=kept)

@@ -14,6 +14,7 @@ from mapsolve.support.arrays import Floats, Ints
 TOLERANCE = 1e-6
 ROUNDING = 2.0**-46  # 64 units in the last place, relative to the magnitude of a sum.
 ALLOWANCE = ROUNDING / 4  # What is added to a computed bound, relative to the magnitude of its terms.
+CHECKER_ROUNDING = 2.0**-38  # The share of a number that all steps of a certificate together seldom move it by.
 EXACT_WHOLES = 2.0**53  # Sums of whole numbers are exact up to here.
 # How far a distribution may miss a sum of one. Published conditional tables are rounded, some to two digits.
 SUM_TOLERANCE, ROW_SUM_TOLERANCE = 1e-6, 0.01 + 1e-12

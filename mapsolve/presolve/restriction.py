@@ -11,6 +11,7 @@ import numpy as np
 from mapsolve.elimination.buckets import StoppedError
 from mapsolve.kernels.base import Stop
 from mapsolve.kernels.presolve import restriction as kernel
+from mapsolve.model.certificate import Step
 from mapsolve.model.flat import FlatModel
 from mapsolve.support.arrays import Ints, Mask
 
@@ -56,9 +57,15 @@ class Restriction:
             copier.nest()
         same = len(self._live) == len(live) and len(self.free_variables) == len(counts) and copier.keeps_every_factor()
         self.model = model if same else FlatModel(counts[self.free_variables], *copier.copy())
-        self.kept_factors = np.flatnonzero(copier.hosts() == np.arange(model.factor_count))
+        self._source, self._hosts = model, copier.hosts()
+        self.kept_factors = np.flatnonzero(self._hosts == np.arange(model.factor_count))
         if stop and stop.raised:
             raise StoppedError
+
+    def steps(self) -> list[Step]:
+        """For a proof in which the dead states have been dropped."""
+        hosts = np.where(self._hosts < 0, self.model.factor_count, np.searchsorted(self.kept_factors, self._hosts))
+        return [] if self.model is self._source else [merge_step(self.model, hosts[self._source.arities > 0])]
 
     def undo(self, states: Ints) -> Ints:
         """Takes one assignment, or one per row."""
@@ -102,6 +109,11 @@ class Unchanged:
 
     def project(self, states: Ints) -> Ints:
         return states
+
+
+def merge_step(model: FlatModel, hosts: Ints) -> Step:
+    """To this model's scopes. The host after its last factor is the constant."""
+    return Step("merge", (np.append(model.scope_start, model.scope_start[-1]), model.scope_vars, hosts))
 
 
 def fixing(model: FlatModel, variables: Ints, states: Ints) -> Mask:

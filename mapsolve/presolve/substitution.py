@@ -6,6 +6,7 @@ import numpy as np
 
 from mapsolve.kernels.base import Stop
 from mapsolve.kernels.presolve.substitution import Substituter
+from mapsolve.model.certificate import Step
 from mapsolve.model.flat import FlatModel
 from mapsolve.support.arrays import Ints, gather_runs
 
@@ -15,15 +16,21 @@ class Substitution:
 
     def __init__(self, model: FlatModel, stop: Stop | None = None) -> None:
         substituter = Substituter(model, stop)
-        self._sources, self._image_start, self._images = substituter.find()
+        self._sources, self._image_start, self._images, self._pairs = substituter.find()
         self._kept = np.flatnonzero(self._sources < 0)
         self.model, self._state_start = model, model.state_start
         if len(self._kept) < model.variable_count:
-            touched = np.logical_or.reduceat(self._sources[model.scope_vars] >= 0, model.scope_start[:-1])
+            self._touched = touched = np.logical_or.reduceat(
+                self._sources[model.scope_vars] >= 0, model.scope_start[:-1]
+            )
             rewritten = FlatModel(model.sizes, *substituter.rewrite(np.flatnonzero(touched)), model.constant)
             self.model = FlatModel.joined(model.sizes, [model.select(np.flatnonzero(~touched)), rewritten]).over(
                 self._kept
             )
+
+    def steps(self) -> list[Step]:
+        gone, hosts = np.flatnonzero(self._sources >= 0), np.argsort(self._touched, kind="stable").argsort()
+        return [Step("substitute", (gone, self._pairs[gone], self.model.scope_start, self.model.scope_vars, hosts))]
 
     def undo(self, states: Ints) -> Ints:
         original, gone = np.empty(len(self._sources), np.int64), np.flatnonzero(self._sources >= 0)

@@ -2,22 +2,28 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from mapsolve.kernels.base import Stop
+from mapsolve.model.certificate import LEAF, Step
 from mapsolve.model.decomposition import linear_parts
 from mapsolve.model.flat import LINEAR, FlatModel
 from mapsolve.relaxation.nogoods import NogoodModel, Nogoods, as_nogoods
 from mapsolve.support.arrays import Floats, Ints, Mask, gather_runs, starts_of
 
 _ITEMS_PER_SLOT = 3  # Tables that make more nogoods than this are better off in the dual.
+_CLOSE, _PRICE, _BOUND, _DROP = range(1, 5)  # As in the kernels. The event 0 takes a state.
+
+
+def most_items(model: FlatModel) -> int:
+    return int(_ITEMS_PER_SLOT * len(model.scope_vars) + model.state_start[-1])
 
 
 def as_covering(model: FlatModel, margin: float, stop: Stop) -> Covering | None:
     """None unless the model is about as short in this form. Nothing of interest lies `margin` below the ceiling."""
-    form = as_nogoods(
-        model, margin, most_items=_ITEMS_PER_SLOT * len(model.scope_vars) + model.state_start[-1], stop=stop
-    )
+    form = as_nogoods(model, margin, most_items=most_items(model), stop=stop)
     if (model.factor_kinds[form.left_out] != LINEAR).any() or form.constant == -np.inf:
         return None
     return Covering(model, form)
@@ -47,6 +53,7 @@ class Covering:
     def __init__(self, model: FlatModel, form: NogoodModel) -> None:
         self._model, self._nogoods, self._all_unary = model, form.nogoods, form.unary
         rows = [row for factor in form.left_out.tolist() for row in linear_parts(model, factor)[0]]
+        self._row_count = len(rows)
         in_rows = np.concatenate([form.left_out[:0], *(scope for scope, _ in rows)])
         self._is_client = _client_variables(model, form.nogoods, in_rows)
         self.variables = np.flatnonzero(~self._is_client)
@@ -55,6 +62,7 @@ class Covering:
         self.variable_of = np.repeat(np.arange(len(self.variables)), model.sizes[self.variables])
         self.constant = form.constant - float(model.per_factor(model.ranges.greatest)[form.left_out].sum())
         numbers = kept_states.cumsum() - 1
+        self._kept_states = np.flatnonzero(kept_states)
         self._list_options(numbers)
 
         self.low, self.high, self.rates, _ = np.array([linear[1:] for _, linear in rows]).reshape(-1, 4).T.copy()
@@ -86,11 +94,33 @@ class Covering:
         anyway[self._choices] += self._penalties
         own_fallbacks = np.minimum.reduceat(anyway, model.state_start[:-1])[self._is_client]
         self.fallback = np.append(nogoods.costs[is_clause], own_fallbacks)
+        first_row = model.variable_count + len(is_clause)
+        clauses, rows = model.variable_count + np.flatnonzero(is_clause), first_row + np.arange(self._row_count)
+        self._priced = np.concatenate([clauses, np.flatnonzero(self._is_client), rows])
         order = np.lexsort((costs, clients))
         self.client, self.cost = clients[order], costs[order]
         self.blocker = numbers[np.append(states[literals], self._blockers)][order]
         self.option_start = starts_of(np.bincount(clients, minlength=len(self.fallback)))
         self.blocked_start, self.blocked = _grouped(self.blocker, len(self.unary))
+
+    def steps(self, events: Ints, items: Ints, numbers: Floats) -> Iterator[Step]:
+        """A search's log, as steps on the model's nogoods."""
+        is_last = np.append(events[1:] != events[:-1], True) | ((events != _PRICE) & (events != _DROP))
+        first = 0
+        for last in np.flatnonzero(is_last[: len(events)] & (events != _PRICE)).tolist():
+            event, first, own = events[last], last + 1, slice(first, last + 1)
+            if event == _BOUND:
+                yield Step(
+                    "prices",
+                    (self._priced[items[own][:-1]], np.zeros(1, np.int64), items[:0]),
+                    numbers[own][:-1].copy(),
+                )
+            else:
+                yield (
+                    LEAF
+                    if event == _CLOSE
+                    else Step("drop" if event == _DROP else "branch", (self._kept_states[items[own]],))
+                )
 
     def states(self, chosen: Ints) -> Ints:
         """The model's assignment for these states of `variables`, which are numbered through all of them."""

@@ -16,6 +16,7 @@ from mapsolve.support.arrays import Ints, Mask, starts_of
 
 HEADER = 3  # Numbers before a factor's shifts: see kernels/dual/layout.pxd.
 LIVE = 1
+MATRICES = 1, 2  # The layouts of pair tables that stay as they are.
 
 
 def _compact_slots(model: FlatModel) -> Mask:

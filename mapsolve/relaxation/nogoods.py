@@ -9,6 +9,7 @@ import numpy as np
 
 from mapsolve.kernels.base import Stop
 from mapsolve.kernels.logic.boxes import Boxes
+from mapsolve.model.certificate import Step
 from mapsolve.model.flat import NOGOOD, SPARSE, TABLE, FlatModel
 from mapsolve.model.kinds.sparse import Sparse
 from mapsolve.support.arrays import Floats, Ints, Mask, gather_runs, starts_of
@@ -82,6 +83,16 @@ def as_nogoods(
     lost, unary = without_least(model, unary_costs(model, nogoods))
     constant = model.ceiling - lost - float(nogoods.costs[nogoods.lengths == 0].sum())
     return NogoodModel(constant, unary, nogoods.select(nogoods.are_joint(soft)), left_out)
+
+
+def nogood_step(model: FlatModel, margin: float, most_items: float = 2**60) -> Step:
+    """From a model of tables, clauses and linear constraints to what `as_nogoods` gives for these arguments."""
+    tables = np.flatnonzero(model.factor_kinds == TABLE)
+    boxes, _ = nogoods_of(model, tables, margin, soft=True, ranges=False, most_items=most_items, stop=None)
+    states = model.state_start[boxes.variables] + boxes.first
+    return Step(
+        "nogoods", (tables.searchsorted(boxes.factors), boxes.start, states), np.append(boxes.costs, max(margin, 0))
+    )
 
 
 def nogoods_of(

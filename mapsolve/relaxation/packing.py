@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mapsolve.model.certificate import Step
 from mapsolve.model.flat import LINEAR, TABLE, FlatModel
 from mapsolve.model.precision import ALLOWANCE, magnitude_at
 from mapsolve.support.arrays import Floats, Ints, Mask, gather_runs, starts_of
@@ -122,11 +123,23 @@ def _safe(model: FlatModel, clashing: Ints) -> Mask:
     return safe
 
 
+def _margin(model: FlatModel, cutoff: float) -> float:
+    return model.ceiling - cutoff + ALLOWANCE * magnitude_at(model, cutoff)
+
+
+def packing_steps(model: FlatModel, packing: Packing) -> list[Step]:
+    """For what `as_packing` gives on a model without linear constraints."""
+    from mapsolve.relaxation.nogoods import nogood_step
+
+    items = model.state_start[packing.variables] + packing.states
+    return [nogood_step(model, _margin(model, packing.cutoff)), Step("pack", (items,), packing.gains)]
+
+
 def as_packing(model: FlatModel, cutoff: float) -> Packing | None:
     """None unless all factors are nogoods or limits on counts. Without a cutoff, each variable needs a safe state."""
     from mapsolve.relaxation.nogoods import as_nogoods
 
-    margin = model.ceiling - cutoff + ALLOWANCE * magnitude_at(model, cutoff)
+    margin = _margin(model, cutoff)
     constant, unary, nogoods, left_out = as_nogoods(model, margin)
     if (counts := _count_limits(model, left_out)) is None or constant == -math.inf:
         return None

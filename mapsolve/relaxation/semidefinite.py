@@ -110,7 +110,7 @@ class SemidefiniteProgram:
 
     @property
     def justification(self) -> Justification:
-        """Of the latest claim that was tested, or as the latest round without triangles suggests."""
+        """Of the latest claim that was tested."""
         if self._forced is None:
             return Justification(self._diagonal, self._triangles[:0], np.empty(0))
         return Justification(self._diagonal, self._forced.rows, self._forced.forces.astype(float))
@@ -128,7 +128,7 @@ class SemidefiniteProgram:
 
     def mix(self, sweeps: int) -> None:
         """A round without triangles."""
-        self._diagonal = self.lengths = self._mixing.mix(sweeps, _PLAIN_OVERSHOOT, True)
+        self.lengths = self._mixing.mix(sweeps, _PLAIN_OVERSHOOT, True)
         self.estimate = float(self.lengths.sum()) / 2
         self._dual = 0.0, self.matrix, self.lengths
         self.work += 5000 + sweeps * self._sweep_work

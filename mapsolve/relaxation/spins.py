@@ -44,16 +44,18 @@ class SpinForm(NamedTuple):
         return matrix + matrix.T, scale
 
 
-def spin_form(model: FlatModel) -> SpinForm:
-    """The form of a binary model whose factors have one or two variables.
-
-    A forbidden entry becomes a penalty above what any one variable's factors can gain, so the form bounds the model
-    from above, and equals it on allowed assignments.
-    """
+def with_penalties(model: FlatModel) -> FlatModel:
+    """A forbidden entry becomes a penalty above what any one variable's factors can gain. That bounds the model from
+    above, and equals it on allowed assignments."""
     least, greatest, _ = model.ranges
     spreads = np.maximum(greatest - least, 0)[model.table_of]
     depth = 1.5 * np.bincount(model.scope_vars, np.repeat(spreads, model.arities)).max() or 1.0
-    values = np.maximum(model.values, np.repeat(greatest - depth, np.diff(model.table_start)))
+    return model.replace(values=np.maximum(model.values, np.repeat(greatest - depth, np.diff(model.table_start))))
+
+
+def spin_form(model: FlatModel) -> SpinForm:
+    """The form of a binary model whose factors have one or two variables, `with_penalties`."""
+    values = with_penalties(model).values
     starts, first = model.table_start[model.table_of], model.scope_start[:-1]
     single, double = model.arities == 1, model.arities == 2
     unary = values[starts[single, None] + np.arange(2)]

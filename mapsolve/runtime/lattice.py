@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from mapsolve.kernels.tables import common_step
+from mapsolve.model.certificate import Step, chained, proof_of
 from mapsolve.model.flat import NOGOOD, FlatModel
 from mapsolve.model.precision import ROUNDING, magnitude_at
 from mapsolve.presolve.restriction import Unchanged
@@ -20,8 +21,8 @@ class Lattice(Reduced):
     """Invariant: every assignment's value is within `deviation` of the ceiling less a whole number of steps."""
 
     def __init__(self, parent: Problem, step: float, deviation: float) -> None:
-        super().__init__(parent, Unchanged(parent.model))
-        self.step, self.deviation = step, deviation
+        super().__init__(parent, Unchanged(parent.model), proof=proof_of(Step("round", (), np.array([float(step)]))))
+        self.step, self.deviation, self.proof = step, deviation, parent.proof
         if self.bound < math.inf:  # The parent's may lie between two levels.
             self._tightened()
 
@@ -48,7 +49,7 @@ class Lattice(Reduced):
         bound = self.bound
         if bound > -math.inf:
             bound = min(bound, self._level_at_most(bound + self._error(bound)) + self.deviation)
-        self.parent.tighten(bound)
+        self.parent.tighten(bound, chained(self._opening, self.proof))
 
 
 def in_whole_steps(problem: Problem) -> Problem:

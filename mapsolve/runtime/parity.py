@@ -29,9 +29,14 @@ class _Anchored(Lattice):
 
 
 def with_parity(problem: Problem) -> Problem:
-    """The step divides every coefficient of the value as a polynomial in the states, if all entries are whole."""
+    """The step divides every coefficient of the value as a polynomial in the states, if all entries are whole.
+
+    The checker knows no such steps.
+    """
     model = problem.model
-    if model.ranges.has_zeros or model.decimals != 0 or (form := spin_form(model)).magnitude > _MOST_MAGNITUDE:
+    if problem.certified or model.ranges.has_zeros or model.decimals != 0:
+        return problem
+    if (form := spin_form(model)).magnitude > _MOST_MAGNITUDE:
         return problem
     pulls = form.fields + np.bincount(form.edges.ravel(), form.couplings.repeat(2), len(form.fields))
     step = int(np.gcd.reduce(np.append(2 * pulls, 4 * form.couplings).astype(np.int64)))

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
+from mapsolve.model.certificate import LEAF, Proof, Step, proof_of
 from mapsolve.model.precision import ALLOWANCE
 from mapsolve.runtime.problem import Problem
 from mapsolve.support.arrays import Ints, gather_runs
@@ -26,12 +28,18 @@ class Split:
         maxima[np.concatenate(groups)] = 0
         self.rest = model.constant + float(maxima.sum())
         self.parts = [Part(self, group) for group in groups]
-        self.bound = math.inf
+        self.bound, self._groups = math.inf, groups
         self.report_bound()
 
     def report_bound(self) -> None:
         self.bound = self.rest + math.fsum(part.bound for part in self.parts)
-        self.whole.tighten(self.bound)
+        self.whole.tighten(self.bound, partial(self._steps, [part.proof for part in self.parts if part.proof]))
+
+    def _steps(self, proofs: list[Proof]) -> list[Step]:
+        numbers = np.full(self.whole.model.factor_count, -1)
+        for number, group in enumerate(self._groups):
+            numbers[group] = number
+        return [Step("parts", (numbers,)), *(step for proof in proofs for step in proof())]
 
 
 class Part(Problem):
@@ -39,7 +47,7 @@ class Part(Problem):
         chosen = split.whole.model.select(factors)
         self.split, self.variables = split, np.flatnonzero(np.bincount(chosen.scope_vars))
         super().__init__(chosen.over(self.variables), split.whole.limits)
-        self.bound = self.model.ceiling
+        self.bound, self.certified, self.proof = self.model.ceiling, split.whole.certified, proof_of(LEAF)
         self._inherited: Ints | None = None
 
     @property

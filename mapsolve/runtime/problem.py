@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from mapsolve.kernels.base import Stop
+from mapsolve.model.certificate import Proof, chained
 from mapsolve.model.flat import FlatModel
 from mapsolve.model.limits import MemoryLimit
 from mapsolve.model.statistics import Statistics
@@ -50,6 +51,8 @@ class Problem:
 
     Assignments that score `cutoff` or less are of no interest, so engines may discard them, as long as the bounds
     that they report still cover them.
+
+    A problem that is `certified` takes only bounds that come with a proof, and keeps that of its own.
     """
 
     def __init__(self, model: FlatModel, limits: Limits) -> None:
@@ -58,6 +61,8 @@ class Problem:
         self.value = -math.inf
         self.bound = math.inf
         self.suggestion: Ints | None = None
+        self.certified = False
+        self.proof: Proof | None = None
 
     @property
     def slack(self) -> float:
@@ -109,20 +114,26 @@ class Problem:
         """Leave an assignment that, even if it is not the best, may hold parts that local search can use."""
         self.suggestion = states
 
-    def tighten(self, bound: float) -> None:
+    def tighten(self, bound: float, proof: Proof | None = None) -> None:
         with self.limits.lock:
-            if bound < self.bound:
-                self.bound = bound
+            if bound < self.bound and (proof or not self.certified):
+                self.bound, self.proof = bound, proof if self.certified else None
                 self._tightened()
 
 
 class Reduced(Problem):
-    """A reduction of another problem. `discarded` bounds the assignments that it lost without keeping an equal."""
+    """A reduction of another problem. `discarded` bounds the assignments that it lost without keeping an equal.
 
-    def __init__(self, parent: Problem, reduction: Reduction, discarded: float = -math.inf) -> None:
+    The `proof` that it is given has the steps from the parent's model to its own, and leaves that branch open.
+    """
+
+    def __init__(
+        self, parent: Problem, reduction: Reduction, discarded: float = -math.inf, proof: Proof | None = None
+    ) -> None:
         super().__init__(reduction.model, parent.limits)
         self.parent, self.reduction, self.discarded = parent, reduction, discarded
-        self.bound = parent.bound
+        self.bound, self.certified = parent.bound, parent.certified and proof is not None
+        self._opening = proof if self.certified else None
         self._inherited: Ints | None = None
 
     @property
@@ -157,4 +168,4 @@ class Reduced(Problem):
             self.parent.offer(self.reduction.undo(states))
 
     def _tightened(self) -> None:
-        self.parent.tighten(max(self.bound, self.discarded))
+        self.parent.tighten(max(self.bound, self.discarded), chained(self._opening, self.proof))

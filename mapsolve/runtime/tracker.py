@@ -12,7 +12,7 @@ import numpy as np
 
 from mapsolve.model.flat import FlatModel
 from mapsolve.model.graph import FactorGraph
-from mapsolve.model.precision import ALLOWANCE, ROUNDING, Total, magnitude_at
+from mapsolve.model.precision import ALLOWANCE, ROUNDING, Precision, Total, magnitude_at
 from mapsolve.model.result import Progress, Result, Status
 from mapsolve.presolve.restriction import condition
 from mapsolve.runtime.problem import Limits, Problem
@@ -45,11 +45,18 @@ class Tracker(Problem):
     says so, and `strategy.exact` can take over.
     """
 
-    def __init__(self, graph: FactorGraph, observed: Mapping[int, int], limits: Limits, gap: float | None = None):
+    def __init__(
+        self,
+        graph: FactorGraph,
+        observed: Mapping[int, int],
+        limits: Limits,
+        gap: float | None = None,
+        precision: Precision | None = None,
+    ):
         self.started = time.monotonic()
         self.graph, self.original, self.wanted_gap = graph, graph.compact, gap
         self.conditioning = condition(self.original, observed)
-        self.precision = graph.precision(self.conditioning.model)
+        self.precision = precision or graph.precision(self.conditioning.model)
         model = self.conditioning.model
         if self.precision.decimals or graph.objective_sign:
             # A double may only come near the cost that it stands for, and moving it would hide by how much.

@@ -40,6 +40,7 @@ class Tuning(NamedTuple):
     wide_bits: tuple[float, ...] = (14, 12, 10)  # Those that are tried once ascent has stalled,
     wide_entries: float = 100_000  # in models that are, and stay, smaller than this.
     worth_nogoods: float = 0.3  # The share of entries. A few save little, and shut out the engines for plain tables.
+    most_chain_bytes: float = 3e8  # Of linear constraints as tables, in a certified solve. Search on more gets nowhere.
     most_parts: int = 16  # More components are bundled, and split again once they have shrunk.
 
     # Rounds of ascent, and the search on their dual.

@@ -17,6 +17,7 @@ from mapsolve.strategy.shrinking import (
     with_small_weights_applied,
     with_structure,
 )
+from mapsolve.support.errors import LimitError
 
 
 def solve_automatically(problem: Problem) -> None:
@@ -49,7 +50,7 @@ def solve_by_engines(problem: Problem) -> None:
 def _solve_by_general_engines(problem: Problem) -> None:
     from mapsolve.strategy.labelling import add_expansion
     from mapsolve.strategy.logic import Logic
-    from mapsolve.strategy.specialists import try_covering_first
+    from mapsolve.strategy.specialists import add_beside_tables, cover_alone, try_covering_first
 
     model, scheduler = problem.model, Scheduler(problem, problem.limits.threads)
     binary = is_binary_pairwise(model)
@@ -74,9 +75,16 @@ def _solve_by_general_engines(problem: Problem) -> None:
             _add_packing(scheduler, problem, _head_start(whole))
         if binary and is_sparse(model, problem.tuning):
             problem = fixed_by_roof_duality(problem)
-        for part in independent_parts(
-            simplified(with_structure(problem), problem.tuning.pairwise_bits if binary else None)
-        ):
+        try:
+            structured = with_structure(problem)
+        except LimitError:
+            cover_alone(problem)
+            if problem.finished:
+                return
+            raise
+        if problem.certified and model.kinds is not None:
+            add_beside_tables(scheduler, problem, covering=not covered)
+        for part in independent_parts(simplified(structured, problem.tuning.pairwise_bits if binary else None)):
             eliminate_if_cheap(part)
             if not part.finished:
                 _add_general_engines(scheduler, part, covering=not covered)

@@ -3,7 +3,8 @@
 from mapsolve.engines.dives import Dives, highest_cost
 from mapsolve.kernels.covering.lagrangian import CoveringSearch
 from mapsolve.model.precision import ROUNDING
-from mapsolve.relaxation.covering import as_covering
+from mapsolve.relaxation.covering import as_covering, most_items
+from mapsolve.relaxation.nogoods import nogood_step
 from mapsolve.runtime.problem import Problem, Steps
 from mapsolve.strategy.scheduler import Scheduler
 
@@ -19,8 +20,12 @@ def add_covering_engine(scheduler: Scheduler, problem: Problem) -> Steps:
     yield _WORK_PER_SLOT * len(model.scope_vars)
     if form is None:
         return
-    dives = Dives(problem, form.constant, most, form.states)
+    dives = Dives(
+        problem, form.constant, most, form.states, lambda: [nogood_step(model, most, most_items(model))], form.steps
+    )
     kernels = [CoveringSearch(form, 2 * most, limits.stop, limits.seed + turn) for turn in range(scheduler.threads)]
+    for kernel in kernels:
+        kernel.logs = problem.certified
     yield from dives.tighten_root(kernels[0])
     if not problem.finished and (closed := dives.root_cost / dives.limit) >= tuning.least_closed:
         dives.aim_low()

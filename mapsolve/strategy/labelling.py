@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
+from mapsolve.model.certificate import proof_of
 from mapsolve.presolve.restriction import Unchanged
 from mapsolve.runtime.problem import Problem, Reduced
 from mapsolve.strategy.scheduler import Scheduler
@@ -11,7 +12,7 @@ from mapsolve.strategy.scheduler import Scheduler
 def before_general_engines(problem: Problem, general: Callable[[Problem], None]) -> None:
     """Solve it as a labelling problem if it is one, and give what is left to `general`, which takes no weights."""
     finish, tuning = partial(_with_weights_applied, general), problem.limits.tuning
-    if _may_be_labelling(problem) and tuning.allows("labelling"):
+    if _may_be_labelling(problem) and tuning.allows("labelling") and not problem.certified:
         from mapsolve.strategy.label_rounds import LabelRounds
         from mapsolve.structure.labelling import as_labelling
 
@@ -27,7 +28,7 @@ def _with_weights_applied(general: Callable[[Problem], None], problem: Problem) 
     if problem.finished or not model.variable_count:
         return
     if model.weights is not None and model.kinds is None and problem.limits.memory.allows(8 * model.entry_count):
-        problem = Reduced(problem, Unchanged(model.written_out))
+        problem = Reduced(problem, Unchanged(model.written_out), proof=proof_of())
     general(problem)
 
 

@@ -71,7 +71,10 @@ class PacedCores:
         if not _suits_cores(problem := self.problem):
             return
         from mapsolve.engines.logic.cores import CoreSearch
+        from mapsolve.engines.logic.sat import can_log
 
+        if problem.certified and not can_log(problem.model):
+            return
         search = CoreSearch(problem)
         for work in search.run():
             if search.paid:

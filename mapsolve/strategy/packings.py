@@ -3,13 +3,21 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mapsolve.model.flat import LINEAR, NOGOOD, SPARSE, TABLE, FlatModel
 from mapsolve.presolve.roof import is_binary_pairwise
-from mapsolve.relaxation.packing import Packing, as_packing, may_have_safe_states, mildest_penalty, spin_packing
+from mapsolve.relaxation.packing import (
+    Packing,
+    as_packing,
+    may_have_safe_states,
+    mildest_penalty,
+    packing_steps,
+    spin_packing,
+)
 from mapsolve.runtime.problem import Pause, Problem, Steps
 from mapsolve.runtime.tuning import Tuning
 from mapsolve.strategy.scheduler import Scheduler
@@ -31,9 +39,11 @@ def pack_when_possible(scheduler: Scheduler, problem: Problem) -> Steps:
     ):
         yield Pause(tuning.sparse_packing_delay)
     size = _packed_size(model)
+    if problem.certified and LINEAR in model.kind_codes:
+        return
     if size > tuning.most_packed or not problem.limits.memory.allows(_BYTES_PER_PACKED * size):
         return
-    if early := _evident_packing(model, problem.cutoff):
+    if early := _evident_packing(problem):
         _add_cliques(scheduler, problem, early)
         yield _search(scheduler, problem, early)
         if early.clashes.all_forbid:
@@ -50,10 +60,12 @@ def pack_when_possible(scheduler: Scheduler, problem: Problem) -> Steps:
         yield Pause(wait)
 
 
-def _evident_packing(model: FlatModel, cutoff: float) -> Packing | None:
+def _evident_packing(problem: Problem) -> Packing | None:
+    model = problem.model
     if may_have_safe_states(model):
-        return as_packing(model, cutoff)
-    return spin_packing(model, cutoff) if is_binary_pairwise(model) and not model.ranges.has_zeros else None
+        return as_packing(model, problem.cutoff)
+    has_spins = is_binary_pairwise(model) and not model.ranges.has_zeros
+    return spin_packing(model, problem.cutoff) if has_spins and not problem.certified else None
 
 
 def _packed_size(model: FlatModel) -> float:
@@ -132,9 +144,11 @@ def _cut_cliques(scheduler: Scheduler, problem: Problem, packing: Packing) -> St
     """The tree's share follows how much the cliques close, as each of its nodes costs what a hundred others do."""
     from mapsolve.engines.clique_program import CliqueProgram
     from mapsolve.engines.packing import add_cliques, branch_on_cliques
+    from mapsolve.engines.scripts import Script
     from mapsolve.engines.tree import Tree
 
-    root, tree, before = CliqueProgram(packing), Tree(problem, problem.bound), problem.bound
+    root, before = CliqueProgram(packing), problem.bound
+    tree = Tree(problem, problem.bound, Script(partial(packing_steps, problem.model, packing)))
     tree.close(packing.cutoff)
     yield from add_cliques(tree, root)
     if (margin := problem.margin) > 0:

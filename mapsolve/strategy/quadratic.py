@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from mapsolve.model.certificate import Step
 from mapsolve.model.flat import FlatModel
+from mapsolve.model.precision import ALLOWANCE
 from mapsolve.presolve.restriction import Restriction
 from mapsolve.presolve.roof import is_binary_pairwise
 from mapsolve.runtime.parity import with_parity
@@ -17,6 +20,9 @@ from mapsolve.support.team import Team
 
 if TYPE_CHECKING:
     from mapsolve.engines.one_hot import OneHotSearch
+    from mapsolve.relaxation.spins import SpinForm
+
+_CYCLE_TERMS = 16  # About the cycles through one edge.
 
 
 def _degree(model: FlatModel) -> float:
@@ -40,7 +46,8 @@ def without_mirror_images(problem: Problem) -> Problem:
     spreads = (model.ranges.greatest - model.ranges.least)[model.table_of]
     live = np.ones(2 * model.variable_count, bool)
     live[2 * np.bincount(model.scope_vars, np.repeat(spreads, model.arities)).argmax() + 1] = False
-    return Reduced(problem, Restriction(model, live))
+    half = Restriction(model, live)
+    return Reduced(problem, half, proof=lambda: [Step("mirror", (np.flatnonzero(~live),)), *half.steps()])
 
 
 def add_quadratic_engines(scheduler: Scheduler, problem: Problem) -> None:
@@ -51,6 +58,7 @@ def add_quadratic_engines(scheduler: Scheduler, problem: Problem) -> None:
         _add_spin_engines(scheduler, problem)
     elif (
         model.counts.largest_arity == 2
+        and not problem.certified
         and model.state_start[-1] <= tuning.most_one_hot_states
         and is_dense(model, tuning)
     ):
@@ -102,6 +110,8 @@ def _add_spin_engines(scheduler: Scheduler, problem: Problem) -> None:
     model = problem.model
     trust = 0.05 if model.ranges.has_zeros else 1.0  # A penalty in place of a zero weakens both relaxations.
     problem = without_mirror_images(with_parity(problem))
+    if problem.certified and ALLOWANCE * _form(problem, _CYCLE_TERMS).magnitude > problem.slack / 2:
+        return  # The checker's rounding would keep even a whole assignment open.
     if is_dense(model, tuning):
         _add_semidefinite_search(
             scheduler,
@@ -122,17 +132,26 @@ def _add_spin_engines(scheduler: Scheduler, problem: Problem) -> None:
         _add_cuts(scheduler, problem, team, trust, _cut_then_branch(scheduler, problem, team, trust))
 
 
+def _form(problem: Problem, terms: int) -> SpinForm:
+    from mapsolve.relaxation.spin_steps import checked_form
+    from mapsolve.relaxation.spins import spin_form
+
+    return checked_form(problem.model, terms) if problem.certified else spin_form(problem.model)
+
+
 def _add_semidefinite_search(scheduler: Scheduler, problem: Problem, share: float, delay: float = 0) -> None:
+    from mapsolve.engines.scripts import Script
     from mapsolve.engines.semidefinite import SemidefiniteSearch, search_bytes
     from mapsolve.engines.tree import Tree
-    from mapsolve.relaxation.spins import spin_form
+    from mapsolve.relaxation.spin_steps import form_steps
 
     tuning = problem.tuning
     count, limits = problem.model.variable_count, problem.limits
     threads = scheduler.threads if limits.memory.allows(search_bytes(count, scheduler.threads)) else 1
-    if limits.memory.allows(search_bytes(count, threads)):
+    is_exact_enough = not problem.certified or ALLOWANCE * _form(problem, count).magnitude < problem.slack
+    if is_exact_enough and limits.memory.allows(search_bytes(count, threads)):
         scheduler.hold_back_blas()
-        tree, form = Tree(problem, problem.bound), spin_form(problem.model)
+        tree, form = Tree(problem, problem.bound, Script(partial(form_steps, problem.model))), _form(problem, count)
         search = SemidefiniteSearch(tree, form, with_triangles=count <= tuning.most_dense_spins)
         least_share = share * min(1, tuning.provable_spins / count) ** 3
         for thread in range(threads):
@@ -147,12 +166,13 @@ def _add_cuts(scheduler: Scheduler, problem: Problem, team: Team, trust: float, 
 
 def _cut_then_branch(scheduler: Scheduler, problem: Problem, team: Team, trust: float) -> Steps:
     from mapsolve.engines.cuts import CutRounds, branch_and_cut, cut_root
+    from mapsolve.engines.scripts import Script
     from mapsolve.engines.tree import Tree
     from mapsolve.relaxation.cut_program import CutProgram
-    from mapsolve.relaxation.spins import spin_form
+    from mapsolve.relaxation.spin_steps import coupling_steps
 
-    root = CutRounds(CutProgram(spin_form(problem.model), problem.limits.stop, team))
+    root = CutRounds(CutProgram(_form(problem, _CYCLE_TERMS), problem.limits.stop, team))
     yield from cut_root(problem, root)
-    tree = Tree(problem, problem.bound)
+    tree = Tree(problem, problem.bound, Script(partial(coupling_steps, problem.model)))
     for _ in range(scheduler.threads // team.seats):
         _add_cuts(scheduler, problem, team, trust, branch_and_cut(tree, root))

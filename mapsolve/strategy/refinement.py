@@ -11,7 +11,9 @@ import numpy as np
 from mapsolve.engines.ascent import DualAscent
 from mapsolve.engines.search import ruled_out, search
 from mapsolve.engines.tree import Tree
-from mapsolve.presolve.restriction import Unchanged
+from mapsolve.model.certificate import proof_of
+from mapsolve.model.precision import ROUNDING
+from mapsolve.presolve.restriction import Unchanged, merge_step
 from mapsolve.relaxation.clusters import ClusterSearch, with_clusters
 from mapsolve.runtime.problem import Pause, Problem, Reduced, Steps
 from mapsolve.strategy.loose_core import solve_core
@@ -52,9 +54,13 @@ class Refinement:
         )
 
     def _refine(self, problem: Problem) -> Steps:
-        parts = [problem]
+        parts, start = [problem], DualAscent
+        if problem.certified:
+            from mapsolve.engines.certified_ascent import CertifiedAscent
+
+            parts, start = [self._without_penalties(problem)], CertifiedAscent
         while len(parts) == 1:
-            ascent = DualAscent(parts[0])
+            ascent = start(parts[0])
             # Writing the shifts in makes a copy of each shared table, so such a model is worth climbing for longer.
             sharing = max(1, parts[0].model.entry_count / (len(parts[0].model.values) + 1))
             yield from ascent.climb(self._least_gain / sharing)
@@ -80,6 +86,25 @@ class Refinement:
         for part in parts:
             Refinement(self.scheduler, part, with_core=self.with_core, rounds=self._rounds)
 
+    def _without_penalties(self, problem: Problem) -> Problem:
+        """An entry such as -1e20 must go before any shift, or the checker's rounding drowns all others. If the best
+        assignment does not allow that yet, further rounds start once it does."""
+        from mapsolve.engines.certified_ascent import without_deep_entries
+
+        def is_affordable() -> bool:
+            return problem.model.totals.spread < problem.model.ceiling - problem.cutoff
+
+        def start_again() -> Steps:
+            while is_affordable():
+                yield Pause(presolve_work(problem))
+            Refinement(self.scheduler, problem, with_core=False, rounds=self._rounds)
+
+        if not is_affordable():
+            return without_deep_entries(problem)
+        if self.with_core and ROUNDING * problem.model.totals.spread > problem.slack:
+            self.scheduler.add(start_again(), problem, 1, 1, engine="ascent")
+        return problem
+
     def _may_go_on(self, ascent: DualAscent) -> bool:
         self._rounds += 1
         self._bytes_held += _BYTES_PER_ENTRY * ascent.problem.model.entry_count
@@ -99,21 +124,29 @@ class Refinement:
         if not ascent.problem.finished and self._is_worth_searching(ascent):
             _cancel(self._searches + self._cores)
             self._searched = ascent
-            if not ascent.dual.direct:
-                ascent = DualAscent(ascent.shifted() if ascent.can_shift_tables else ascent.problem, direct=True)
-            problem = ascent.problem
-            tree = Tree(problem, ascent.bound)
-            tree.close(ascent.discarded)
-            if self.with_core:  # The search of a core is no search of the whole.
-                problem.limits.share_out = partial(self._share_out, tree, self.scheduler.work)
-            threads = self.scheduler.threads  # Each one copies the dual, and has a trail of about twice its size.
-            threads = threads if problem.limits.memory.allows(3 * threads * ascent.dual.nbytes) else 1
-            steps = [search(tree, ascent.dual, ascent.bound, splits=ascent.can_shift_tables) for _ in range(threads)]
-            self._searches = [
-                self.scheduler.add(each, problem, self.tuning.search_share, _search_share(problem), engine="search")
-                for each in steps
-            ]
+            problem, searches = self._logged_search(ascent) if ascent.problem.certified else self._shared_search(ascent)
+            shares = self.tuning.search_share, _search_share(problem)
+            self._searches = [self.scheduler.add(each, problem, *shares, engine="search") for each in searches]
         self._newly_wide = False
+
+    def _logged_search(self, ascent: DualAscent) -> tuple[Problem, list[Steps]]:
+        from mapsolve.engines.logged_search import logged_search
+
+        problem = ascent.shifted() if ascent.can_shift_tables else ascent.problem
+        return problem, [logged_search(problem)]
+
+    def _shared_search(self, ascent: DualAscent) -> tuple[Problem, list[Steps]]:
+        if not ascent.dual.direct:
+            ascent = DualAscent(ascent.shifted() if ascent.can_shift_tables else ascent.problem, direct=True)
+        problem = ascent.problem
+        tree = Tree(problem, ascent.bound)
+        tree.close(ascent.discarded)
+        if self.with_core:  # The search of a core is no search of the whole.
+            problem.limits.share_out = partial(self._share_out, tree, self.scheduler.work)
+        threads = self.scheduler.threads  # Each one copies the dual, and has a trail of about twice its size.
+        threads = threads if problem.limits.memory.allows(3 * threads * ascent.dual.nbytes) else 1
+        splits = ascent.can_shift_tables
+        return problem, [search(tree, ascent.dual, ascent.bound, splits=splits) for _ in range(threads)]
 
     def _share_out(self, tree: Tree, work_before: float) -> Ints | None:
         """Only a search that has settled has work to give."""
@@ -153,7 +186,9 @@ class Refinement:
         clusters, work = self._clusters.find(ascent.dual, shifted.limits.stop, self._rng)
         self._empty_rounds = 0 if clusters else self._empty_rounds + 1
         yield work
-        return simplified(Reduced(shifted, Unchanged(with_clusters(model, clusters))))
+        grown = with_clusters(model, clusters)
+        proof = proof_of(merge_step(grown, np.arange(model.factor_count)))
+        return simplified(Reduced(shifted, Unchanged(grown), proof=proof))
 
 
 def _search_share(problem: Problem) -> float:

@@ -7,7 +7,10 @@ import math
 import numpy as np
 
 from mapsolve.engines.ve import solve_by_plan
-from mapsolve.model.flat import FlatModel
+from mapsolve.model.certificate import LEAF, Step, proof_of
+from mapsolve.model.flat import LINEAR, FlatModel
+from mapsolve.model.limits import MemoryLimit
+from mapsolve.model.precision import CHECKER_ROUNDING
 from mapsolve.presolve.recognition import with_implied_all_different, with_nogoods, without_low_rows
 from mapsolve.presolve.restriction import Restriction, Unchanged
 from mapsolve.presolve.roof import network_bytes, roof_duality
@@ -25,40 +28,56 @@ def with_small_weights_applied(problem: Problem) -> Problem:
     if model.weights is None or model.kinds is not None:
         return problem
     small = model.counts.largest_size == 2 or model.entry_count < problem.tuning.cheap_work
-    return Reduced(problem, Unchanged(model.written_out)) if small else problem
+    return Reduced(problem, Unchanged(model.written_out), proof=proof_of()) if small else problem
 
 
 def with_structure(problem: Problem) -> Problem:
     """The problem with the kinds that its tables turn out to have, or without the relabellings of its states."""
+    if problem.certified:  # The general engines can justify their work on tables alone.
+        return as_tables(problem)
     if has_interchangeable_states(problem.model):
         return Reduced(problem, Restriction(problem.model, first_labels(problem.model)))
     model = without_low_rows(with_nogoods(problem.model, SMALL_TABLE + 1, problem.tuning.worth_nogoods))
     return problem if model is problem.model else Reduced(problem, Unchanged(model))
 
 
+def as_tables(problem: Problem) -> Problem:
+    """Raises `LimitError` if they would not fit."""
+    model, memory = problem.model, problem.limits.memory
+    if model.kinds is None:
+        return Reduced(problem, Unchanged(model.written_out), proof=proof_of())
+    from mapsolve.model.decomposition import Decomposition
+
+    if LINEAR in model.kind_codes:
+        memory = MemoryLimit(min(memory.bytes, problem.tuning.most_chain_bytes))
+    return Reduced(problem, Decomposition(model, memory), proof=proof_of(Step("expand")))
+
+
 def with_implied_factors(problem: Problem) -> Problem:
     """The problem with factors that change no value, but tighten its relaxation."""
-    model = with_implied_all_different(problem.model)
+    model = problem.model if problem.certified else with_implied_all_different(problem.model)
     return problem if model is problem.model else Reduced(problem, Unchanged(model))
 
 
 def simplified(problem: Problem, bits: float | None = None) -> Problem:
     """The problem after presolve, which eliminates buckets of up to 2^`bits` entries and may well solve it."""
     chain = Chain(problem.model)
-    if not simplify(chain, bits or problem.tuning.cheap_bits, problem.limits.stop):
-        problem.tighten(-math.inf)
+    # Where the checker's rounding shows, it would not find two large entries equal.
+    by_dominance = not problem.certified or CHECKER_ROUNDING * problem.model.totals.spread < problem.slack
+    if not simplify(chain, bits or problem.tuning.cheap_bits, problem.limits.stop, by_dominance=by_dominance):
+        problem.tighten(-math.inf, lambda: [*chain.steps(), LEAF])
         return problem
-    reduced = Reduced(problem, chain)
+    reduced = Reduced(problem, chain, proof=chain.steps)
     problem.limits.statistics.note_presolve(problem.model, chain.model)
     if not chain.model.factor_count:
         reduced.offer(np.zeros(chain.model.variable_count, np.int64))
-    reduced.tighten(chain.model.ceiling)
+    reduced.tighten(chain.model.ceiling, proof_of(LEAF))
     return reduced
 
 
 def fixed_by_roof_duality(problem: Problem) -> Problem:
     """A binary pairwise problem without the variables that its local relaxation decides."""
-    if not problem.limits.memory.allows(network_bytes(problem.model, copies=2)):
+    if problem.certified or not problem.limits.memory.allows(network_bytes(problem.model, copies=2)):
         return problem
     roof = roof_duality(problem.model, problem.slack, problem.limits.stop)
     problem.tighten(roof.bound)
@@ -99,7 +118,7 @@ def eliminate_if_cheap(problem: Problem) -> None:
         and not problem.model.is_plain
         and problem.model.table_entries.sum() < problem.tuning.cheap_work / problem.tuning.tabulating_work
     ):
-        problem = Reduced(problem, Unchanged(problem.model.written_out))
+        problem = as_tables(problem) if problem.certified else Reduced(problem, Unchanged(problem.model.written_out))
     if not problem.finished and (plan := cheap_plan(problem.model, problem.limits)):
         solve_by_plan(problem, plan)
 

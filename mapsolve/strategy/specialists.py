@@ -44,6 +44,20 @@ def add_specialists(scheduler: Scheduler, problem: Problem, *, covering: bool) -
         _add_covering(scheduler, problem)
 
 
+def add_beside_tables(scheduler: Scheduler, problem: Problem, *, covering: bool) -> None:
+    """What does better on the constraints themselves than on the tables that a certified solve makes of them."""
+    from mapsolve.strategy.heuristics import start_heuristics
+
+    add_specialists(scheduler, problem, covering=covering)
+    scheduler.add(start_heuristics(scheduler, problem), problem, 1, 1, engine="heuristics", heuristic=True)
+
+
+def cover_alone(problem: Problem) -> None:
+    """The only proof for constraints that are too large as tables."""
+    _add_covering(scheduler := Scheduler(problem, problem.limits.threads), problem)
+    scheduler.run()
+
+
 def _has_rows_only(model: FlatModel) -> bool:
     return bool(model.kind_codes) and set(model.kind_codes) <= {NOGOOD, LINEAR} and model.counts.largest_arity > 1
 

@@ -8,83 +8,107 @@ from fractions import Fraction
 import numpy as np
 import pytest
 from oracle import Case, complete_case, random_case
-from proofs import hobble
+from proofs import CASES, altered, certified_by, exact_optimum, rescaled, step
 
 import mapsolve
-from mapsolve.certificate import search
-from mapsolve.model.certificate import INTEGER_ARRAYS, Certificate, Step
+from mapsolve.model.certificate import (
+    BRANCH,
+    CLOSE,
+    CORE,
+    COUNT,
+    ENTER,
+    INTEGER_ARRAYS,
+    LEAF,
+    LEAVE,
+    LIMIT,
+    PART,
+    Certificate,
+)
 
-LEAF = Step("leaf")
 DIFFER = [[0.0, 1.0], [1.0, 0.0]]
 TRIANGLE = Case([2] * 3, [([0, 1], DIFFER), ([1, 2], DIFFER), ([2, 0], DIFFER)])
-SPLIT = [0, 2, 1, 2, 3, 3, 0]  # Groups for the triangle that part the two tables of variable 0.
-
-
-def step(kind, *integers, numbers=()):
-    return Step(kind, tuple(np.array(array, np.int64) for array in integers), np.array(numbers, float))
+LINKS = [0], [], [0, 0, 1, 1, 2, 2], [0, 1, 1, 2, 2, 0]  # Of a search on it: no separators, and all variables.
+# Its six entries that cost 1, with a literal for each from 5 on.
+NOGOODS = step(
+    "nogoods", [0, 0, 1, 1, 2, 2], range(0, 13, 2), [0, 2, 1, 3, 2, 4, 3, 5, 4, 0, 5, 1], numbers=[1] * 6 + [math.inf]
+)
 
 
 def verdict_of(case, *steps, **options):
     return mapsolve.verify(case.model, Certificate(-math.inf, math.inf, None, steps), case.evidence, **options)
 
 
-def assert_true(verdict, case):
-    best = case.optimum()
-    assert verdict.upper_bound >= best - 1e-13
-    assert verdict.log_value <= best + 1e-13
-
-
 @pytest.fixture(scope="module")
 def proofs():
     """Cases with certificates that use every kind of step."""
-    found = []
-    with pytest.MonkeyPatch.context() as patch:
-        for seed in range(48):
-            late = seed >= 36
-            hobble(patch, bits=1 if late else 1 + seed % 5, clusters=2 * (seed % 4 > 0), search=late, semidefinite=late)
-            case = [random_case(seed, density=3), complete_case(seed, 2), complete_case(seed, 3)][seed % 3]
-            found.append((case, mapsolve.solve(case.model, case.evidence, certificate=True, threads=1).certificate))
-    return found
-
-
-def altered(original, rng):
-    arrays = [array.copy() for array in (*original.integers, original.numbers)]
-    array = arrays[rng.integers(len(arrays))]
-    if len(array) and array.dtype == float:
-        array[rng.random(len(array)) < 0.6] = rng.choice([*rng.normal(size=4), 0, 1e30, np.nan, np.inf, -np.inf])
-    elif len(array):
-        array[rng.integers(len(array))] += rng.choice([-1, 1, -2, 2, 2**62])
-    return Step(original.kind, tuple(arrays[:-1]), arrays[-1])
+    cases = [(course, make(seed)) for course, (make, _) in CASES.items() for seed in range(12)]
+    return [(case, certified_by(course, case.model, case.evidence).certificate) for course, case in cases]
 
 
 def test_altered_and_dropped_steps_never_give_a_false_bound(proofs):
     rng, rejected = np.random.default_rng(0), set()
     for case, certificate in proofs:
-        for _ in range(min(40, 6 * len(certificate.steps))):
-            steps = list(certificate.steps)
-            kind = steps[at := rng.integers(len(steps))].kind
-            steps[at : at + 1] = [altered(steps[at], rng)] if rng.random() < 0.8 else []
+        best, kinds = exact_optimum(case), np.array([each.kind for each in certificate.steps])
+        for kind in np.unique(kinds).repeat(5):
+            steps, at = list(certificate.steps), rng.choice(np.flatnonzero(kinds == kind))
+            steps[at : at + 1] = [altered(steps[at], rng)] if rng.random() < 0.9 else []
             verdict = mapsolve.verify(case.model, replace(certificate, steps=tuple(steps)), case.evidence)
-            assert_true(verdict, case)
+            assert verdict.upper_bound >= best
             rejected |= set() if verdict.valid else {kind}
     assert rejected == set(INTEGER_ARRAYS)
 
 
 def test_other_models_and_evidence_never_give_a_false_bound(proofs):
+    """Small changes leave every step applicable, so only the arithmetic can notice them."""
     rng, rejected = np.random.default_rng(0), 0
     for (case, certificate), (stranger, _) in itertools.pairwise(proofs):
-        noisy = [(scope, table + rng.normal(size=np.shape(table))) for scope, table in case.factors]
-        evidence = {0: case.sizes[0] - 1}
-        for other in stranger, Case(case.sizes, noisy, case.evidence), Case(case.sizes, case.factors, evidence):
+        noisy = [
+            [(scope, table + size * rng.normal(size=np.shape(table))) for scope, table in case.factors]
+            for size in (1, 0.1)
+        ]
+        allowing = [(scope, np.where(np.isinf(table), 1, table)) for scope, table in case.factors]
+        others = [Case(case.sizes, factors, case.evidence) for factors in (*noisy, allowing)]
+        for other in stranger, *others, Case(case.sizes, case.factors, {0: case.sizes[0] - 1}):
             verdict = mapsolve.verify(other.model, certificate, other.evidence)
-            assert_true(verdict, other)
+            assert verdict.log_value - 1e-13 <= exact_optimum(other) <= verdict.upper_bound
             rejected += not verdict.valid
-    assert rejected > 60
+    assert rejected > 3 * len(proofs)
+
+
+def random_dives(rng, case, unit):
+    """Any events in a legal order. Each dive enters the root's last open side."""
+
+    def below(depth):
+        events = rng.integers(len(case.factors), size=rng.integers(12)).tolist()
+        events += [LIMIT, int(rng.uniform(1, 12) / unit)] * (rng.random() < 0.1)
+        events += [PART, *below(depth + 2), *events[:1]] if rng.random() < 0.3 and depth < 6 else []
+        if depth > 5 or rng.random() < 0.1:
+            return [*events, CLOSE]
+        return [*events, BRANCH, rng.integers(3 * sum(case.sizes)), *below(depth + 1), *below(depth + 1)]
+
+    return [*range(len(case.factors)), ENTER, 0, *below(0)]
+
+
+def test_any_log_of_a_search_is_true():
+    rng, gains = np.random.default_rng(0), 0
+    for seed in range(200):
+        case = complete_case(seed, 3, 4) if seed % 2 else random_case(seed, variables=5, density=2)
+        case = Case(case.sizes, [(scope, table) for scope, table in case.factors if len(scope)])
+        links = [(table, variable) for table, (scope, _) in enumerate(case.factors) for variable in scope]
+        matrices = [table for table, (scope, _) in enumerate(case.factors) if len(scope) == 2 and rng.random() < 0.5]
+        unit = 2.0 ** rng.choice([-30, -3])
+        log = step(
+            "search", [0], [], *np.reshape(links, (-1, 2)).T, matrices, random_dives(rng, case, unit), numbers=[unit]
+        )
+        verdict = verdict_of(case, log, LEAF)
+        assert verdict.valid
+        assert verdict.upper_bound >= exact_optimum(case)
+        gains += verdict.upper_bound < case.optimum() + 0.01
+    assert gains > 20
 
 
 def test_a_missing_branch_keeps_its_bound():
-    case = Case([2], [([0], [0.0, 5.0])])
-    verdict = verdict_of(case, step("branch", [0, 0]), LEAF)
+    verdict = verdict_of(Case([2], [([0], [0.0, 5.0])]), step("branch", [0]), LEAF)
     assert (verdict.valid, verdict.upper_bound, verdict.reason) == (False, 5, "the proof: a branch is missing")
 
 
@@ -97,151 +121,100 @@ def test_claims_beyond_the_proof_are_rejected():
     assert (verdict.log_value, verdict.reason) == (-math.inf, "the assignment: it contradicts the evidence")
 
 
-def test_a_parity_inequality_closes_a_triangle():
-    verdict = verdict_of(TRIANGLE, step("parity", [0, 3], [0, 1, 2], [1, 1, 1], numbers=[1]), LEAF)
-    assert 2 <= verdict.upper_bound < 2 + 1e-12
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [step("cycles", [0, 3], [0, 1, 2], [1, 1, 1], numbers=[1])],
+        [step("eliminate", [0, 1, 2], [0, 2, 3, 3], [1, 2, 2], [0, 1, 0, 1, 2, 3])],
+        [step("merge", [0, 3], [2, 0, 1], [0, 0, 0])],
+        [step("semidefinite", [], numbers=[0.25] * 3 + [0])],
+        [step("semidefinite", [0, 2, 4], numbers=[0] * 4 + [0.5])],
+        [NOGOODS, step("cores", [0, CORE], [0, 8, 14], [2, 5, 6, 7, 8, 9, 10, 0, 5, 6, 7, 8, 9, 10], numbers=[0, 1])],
+    ],
+)
+def test_each_of_these_closes_a_triangle(steps):
+    assert verdict_of(TRIANGLE, *steps, LEAF)[::3] == (True, 2)
+
+
+def test_a_bound_is_rounded_to_steps_only_where_the_values_have_them():
+    half = step("cycles", [0, 3], [0, 1, 2], [1, 1, 1], numbers=[math.pi / 2])
+    case = Case(TRIANGLE.sizes, [(scope, math.pi * np.array(table)) for scope, table in TRIANGLE.factors])
+    bounds = [verdict_of(case, step("round", numbers=[size]), half, LEAF).upper_bound for size in (math.pi, 2)]
+    assert bounds == pytest.approx([2 * math.pi, 2.5 * math.pi])
 
 
 @pytest.mark.parametrize(
-    ("wrong", "cause"),
+    ("steps", "cause"),
     [
-        (step("parity", [0, 3], [0, 1, 2], [1, 1, 0], numbers=[1]), "even total"),
-        (step("parity", [0, 1], [0], [1], numbers=[1]), "not a closed cycle"),
-        (step("parity", [0, 3], [0, 1, 2], [1, 1, 1], numbers=[-1]), "a weight"),
-        (step("merge", [0, 2], [0, 1], [0, 0, 0]), "does not lie within"),
-        (step("merge", [0, 4], [0, 1, 2, 0], [0, 0, 0]), "a variable twice"),
-        (step("merge", [0, 3], [0, 1, 2], [0, 0]), "one host per table"),
-        (step("shift", [0, 1], [0], [0], [0], numbers=[-math.inf, 0]), "not a finite number"),
-        (step("shift", [0, 1], [2], [0], [0], numbers=[0, 0]), "does not lie within"),
-        (step("eliminate", [0, 0]), "a variable twice"),
-        (step("prune", numbers=[math.nan]), "one margin"),
-        (step("branch", [0, 2]), "state that does not exist"),
-        (step("search", [0, 1, 2], SPLIT, [2, 1, 0], [3], numbers=[9]), "more nodes than its budget"),
-        (step("search", [0, 1, 2], SPLIT, [2, 0, 1], [99], numbers=[9]), "before one that it depends on"),
-        (step("search", [0, 1, 2], SPLIT, [2, 1, 0, 0], [99], numbers=[9]), "two turns"),
-        (step("search", [0, 1, 2], SPLIT, [3], [99], numbers=[9]), "rank that does not exist"),
-        (step("search", [0, 1, 2], SPLIT[:4], [2], [99], numbers=[9]), "group that does not exist"),
-        (step("search", [0, 1, 2], SPLIT, [2, 1, 0], [99], numbers=[math.nan]), "one margin"),
-        (step("semidefinite", [0, -1], numbers=[0] * 3), "lacks a leaf"),
-        (step("semidefinite", [-1, -1], numbers=[0] * 8), "after the last leaf"),
-        (step("semidefinite", [0, 0, -1, -1, -1], numbers=[0] * 9), "decided or does not exist"),
-        (step("semidefinite", [3, -1, -1], numbers=[0] * 8), "decided or does not exist"),
-        (step("semidefinite", [-1], numbers=[0] * 3), "too few diagonals"),
-        (step("semidefinite", [-1], numbers=[0, 0, 0, math.nan]), "not a finite number"),
-        (step("guess"), "no known kind"),
+        ([step("cycles", [0, 3], [0, 1, 2], [1, 1, 0], numbers=[1])], "even total"),
+        ([step("cycles", [0, 1], [0], [1], numbers=[1])], "not a closed cycle"),
+        ([step("cycles", [0, 3], [0, 1, 2], [1, 1, 1], numbers=[-1])], "one weight"),
+        ([step("merge", [0, 2], [0, 1], [0, 0, 0])], "does not lie within"),
+        ([step("merge", [0, 4], [0, 1, 2, 0], [0, 0, 0])], "a variable twice"),
+        ([step("merge", [0, 3], [0, 1, 2], [0, 0])], "one host per table"),
+        ([step("shift", [0, 1], [0], [0], [0], numbers=[-math.inf, 0])], "not a number"),
+        ([step("eliminate", [0], [0, 1], [1], [0, 1, 1, 1])], "a variable that is eliminated"),
+        ([step("substitute", [0], [0], [0, 2], [0, 1], [0, 0, 0])], "not determined"),
+        ([step("dominate", [0], [-1])], "reason does not hold"),
+        ([step("dominate", [0, 1], [1, 0])], "reason does not hold"),
+        ([step("restate", numbers=[-math.inf] * 12)], "forbids an entry"),
+        ([step("restate", numbers=[-1e308] * 12)], "not a number"),
+        ([step("mirror", [0, 2])], "one state"),
+        ([step("branch", [6])], "state that does not exist"),
+        ([step("search", *LINKS, [], [ENTER, 1, 0, CLOSE], numbers=[1])], "not open"),
+        ([step("search", *LINKS, [], [ENTER, 0, PART, LEAVE], numbers=[1])], "out of place"),
+        ([step("search", *LINKS, [], [ENTER, 0, BRANCH, 0, CLOSE], numbers=[1])], "does not end"),
+        ([step("search", *LINKS, [], [LIMIT, 2**60], numbers=[1])], "too large to be exact"),
+        ([step("search", *LINKS, [], [], numbers=[3])], "power of two"),
+        ([step("semidefinite", [], numbers=[0] * 3)], "too few diagonals"),
+        ([step("semidefinite", [0, 2, 4], numbers=[0] * 4 + [-1])], "one weight"),
+        ([step("nogoods", [0], [0, 1], [4], numbers=[1, 9])], "variables of its table"),
+        ([step("pack", [1], numbers=[1])], "applies to nogoods only"),
+        ([NOGOODS, step("mirror", [0])], "applies to tables only"),
+        ([step("mirror", [0]), step("expand")], "after the tables have changed"),
+        ([NOGOODS, step("prices", [], [0, 2], [0, 2], numbers=[1])], "states that agree"),
+        ([NOGOODS, step("colouring", [0, 1, 2], [0, 0, 9], numbers=[1])], "no packing"),
+        ([NOGOODS, step("cores", [CORE], [0, 2], [5, 6], numbers=[1])], "does not follow"),
+        ([NOGOODS, step("cores", [CORE], [0, 2], [11, -11], numbers=[1])], "no meaning"),
+        ([NOGOODS, step("cores", [CORE, COUNT], [0, 2, 7], [5, -5, 0, 0, 2, 2, 6], numbers=[1, 0])], "twice"),
+        ([LEAF, LEAF], "after the last leaf"),
+        ([step("guess")], "no known kind"),
     ],
 )
-def test_a_step_that_does_not_apply_is_named(wrong, cause):
-    verdict = verdict_of(TRIANGLE, wrong, LEAF)
+def test_a_step_that_does_not_apply_is_named(steps, cause):
+    verdict = verdict_of(TRIANGLE, *steps, LEAF)
     assert (verdict.valid, verdict.upper_bound) == (False, 3)
-    assert verdict.reason.startswith(f"step 1 ({wrong.kind})")
+    assert verdict.reason.startswith(f"step {len(steps)} ({steps[-1].kind})")
     assert cause in verdict.reason
+
+
+def test_a_clause_that_does_not_follow_is_not_learnt():
+    wishful = step("cores", [0, CORE], [0, 2, 3], [5, 0, 5], numbers=[0, 1])
+    assert "does not follow" in verdict_of(TRIANGLE, NOGOODS, wishful, LEAF).reason
 
 
 def test_bounds_hold_in_exact_arithmetic():
     rng = np.random.default_rng(0)
     for seed in range(150):
-        tables = rng.normal(size=(3, 2, 2)) * 10.0 ** rng.integers(-3, 4, size=(3, 1, 1))
-        case = Case([2] * 3, [(scope, table) for (scope, _), table in zip(TRIANGLE.factors, tables, strict=True)])
-        exact = [[tables[0, a, b], tables[1, b, c], tables[2, c, a]] for a, b, c in np.ndindex(2, 2, 2)]
-        amounts = rng.normal(size=8) * 10.0 ** (seed % 20)
+        tables = rng.normal(size=(3, 2, 2))
+        case, scale = rescaled(
+            Case([2] * 3, [(scope, table) for (scope, _), table in zip(TRIANGLE.factors, tables, strict=True)]), rng
+        )
+        amounts = rng.normal(size=8) * scale * 10.0 ** (seed % 20 - 4)
         shift = step("shift", [0, 1, 2], [0, 1], [0, 0, 1, 2], [0, 1, 1, 0], numbers=amounts)
-        finish = step("eliminate", [0, 1, 2]) if seed % 3 else step("merge", [0, 3], [2, 0, 1], [0] * 5)
-        verdict = verdict_of(case, shift, finish, LEAF)
+        steps = [
+            [shift, step("eliminate", [0, 1, 2], [0, 2, 3, 3], [1, 2, 2], [0, 1, 0, 0, 1, 1, 2, 3])],
+            [shift, step("merge", [0, 3], [2, 0, 1], [0] * 5)],
+            [step("excerpt", [0, 1, 0], [2, 0, 1], numbers=amounts[:6]), step("merge", [0, 3], [2, 0, 1], [0] * 6)],
+        ]
+        verdict = verdict_of(case, *steps[seed % 3], LEAF)
         assert verdict.valid
-        assert Fraction(verdict.upper_bound) >= max(sum(map(Fraction, entries)) for entries in exact)
+        assert Fraction(verdict.upper_bound) >= exact_optimum(case)
+        assert verdict.upper_bound <= case.optimum() + 1e-13 * (np.abs(amounts).sum() + scale) + 1e-320
 
 
 def test_a_huge_cluster_is_refused_before_it_is_allocated():
     case = Case([10] * 30, [([0], np.arange(10.0))])
-    with pytest.raises(mapsolve.LimitError, match="checking the certificate would need"):
-        verdict_of(case, step("merge", [0, 30], range(30), [0]), LEAF)
-
-
-def exact_optimum(case):
-    """In fractions, so that a bound one unit in the last place too low is caught."""
-    allowed = np.argwhere(case.joint() > -np.inf)
-    totals = (
-        sum(Fraction(float(np.asarray(table)[tuple(row[scope])])) for scope, table in case.factors) for row in allowed
-    )
-    return max(totals, default=-math.inf)
-
-
-def rescaled(case, rng):
-    scale = 10.0 ** rng.choice([0, 0, -320, -8, 9])
-    factors = [(scope, table * scale * 10.0 ** rng.integers(-3, 4)) for scope, table in case.factors]
-    return Case(case.sizes, factors, case.evidence), 1e4 * scale
-
-
-def test_any_search_is_true_and_a_whole_one_is_exact():
-    rng = np.random.default_rng(0)
-    for seed in range(200):
-        case, scale = rescaled(random_case(seed, variables=6, density=3), rng)
-        best, count = exact_optimum(case), len(case.sizes)
-        order, groups = rng.permutation(count), rng.integers(3, size=len(case.factors) + 3)
-        turns = np.arange(count)[::-1]
-        whole = verdict_of(case, step("search", order, groups, turns, [10**6], numbers=[math.inf]), LEAF)
-        assert whole.valid
-        assert whole.upper_bound >= best
-        assert whole.upper_bound == pytest.approx(float(best), abs=1e-11 * scale + 1e-320)
-        margin, kept = scale * 10 ** rng.uniform(-6, 0), rng.integers(1, count + 1)
-        part = step("search", order[:kept], groups, turns[-kept:][: rng.integers(kept + 1)], [10**6], numbers=[margin])
-        assert verdict_of(case, part, LEAF).upper_bound >= best
-
-
-@pytest.mark.parametrize("loss", [0.1, 0.3, 0.7, 1 / 3])
-def test_a_search_allows_for_the_rounding_of_long_sums(loss):
-    case = Case([2], [([0], [0, -loss]), ([0], [-loss, 0])] * 1000)
-    verdict = verdict_of(case, step("search", [0], [0] * 2001, [0], [1], numbers=[math.inf]), LEAF)
-    assert -1000 * Fraction(loss) <= verdict.upper_bound < -999.999 * loss
-
-
-def test_a_search_in_batches_of_one_misses_nothing(monkeypatch):
-    monkeypatch.setattr(search, "_BATCH", 1)
-    for seed in range(10):
-        case = complete_case(seed, 3, 5)
-        whole = step("search", range(5), np.arange(20) % 4, [4, 3, 2, 1, 0], [10**6], numbers=[50])
-        assert verdict_of(case, whole, LEAF).upper_bound == pytest.approx(case.optimum())
-
-
-def random_tree(spins, rng, chance):
-    if not spins or rng.random() > chance:
-        return [-1], len(spins) + 1
-    spin, *others = rng.permutation(spins).tolist()
-    (first, first_count), (second, second_count) = random_tree(others, rng, chance), random_tree(others, rng, chance)
-    return [spin, *first, *second], first_count + second_count
-
-
-def test_any_semidefinite_tree_is_true_and_a_whole_one_is_exact():
-    rng = np.random.default_rng(0)
-    for seed in range(200):
-        plain = complete_case(seed, 2, count := 1 + seed % 5)
-        factors = [(scope[:: rng.choice([1, -1])], table) for scope, table in plain.factors * 2]
-        factors += [([variable], rng.normal(size=2)) for variable in range(count)]
-        case, scale = rescaled(Case(plain.sizes, factors, {0: 1} if seed % 3 == 0 else {}), rng)
-        best, spins = exact_optimum(case), list(range(count - len(case.evidence)))
-        for chance in 0.6, 1:
-            tree, length = random_tree(spins, rng, chance)
-            diagonals = rng.normal(size=length) * scale * 10 ** rng.uniform(-6, 0) * (chance < 1)
-            verdict = verdict_of(case, step("semidefinite", tree, numbers=diagonals), LEAF)
-            assert verdict.valid
-            assert verdict.upper_bound >= best
-        assert verdict.upper_bound == pytest.approx(float(best), abs=1e-11 * scale + 1e-299)
-
-
-@pytest.mark.parametrize(
-    ("case", "cause"),
-    [
-        (complete_case(0, 3, 3), "not binary and pairwise"),
-        (Case([2] * 3, [([0, 1, 2], np.zeros((2, 2, 2)))]), "not binary and pairwise"),
-        (Case([2] * 3, [([0, 1], [[0, 1], [1, -math.inf]])]), "an entry is forbidden"),
-    ],
-)
-def test_semidefinite_bounds_need_a_quadratic_form(case, cause):
-    assert cause in verdict_of(case, step("semidefinite", [-1], numbers=[0] * 4), LEAF).reason
-
-
-def test_a_search_keeps_the_bound_of_what_was_pruned():
-    """Pruning leaves the triangle's tables no assignment at all, though the optimum is 2."""
-    whole = step("search", [0, 1, 2], SPLIT, [2, 1, 0], [99], numbers=[9])
-    assert verdict_of(TRIANGLE, step("prune", numbers=[0.5]), whole, LEAF).upper_bound == 2.5
+    for count in 12, 30:
+        with pytest.raises(mapsolve.LimitError, match="checking the certificate would need"):
+            verdict_of(case, step("merge", [0, count], range(count), [0]), LEAF)

@@ -15,6 +15,10 @@ LINK = tuple(np.array(array) for array in ([0, 1], [0], [0], [0]))
 FIRST, SECOND = np.array([0]), np.array([1])
 
 
+def elimination(table_count):
+    return Step("eliminate", ([0], [0, 0], [], [0] * table_count + [1]))
+
+
 def one_variable(*tables):
     model = mapsolve.FactorGraph()
     model.add_variable(0, 2)
@@ -33,8 +37,8 @@ def one_variable(*tables):
         Step("shift", LINK[:3], np.zeros(2)),
         Step("shift", None, None),
         *(Step("branch", (array,)) for array in (np.zeros(2), np.zeros((2, 1), int), np.zeros(2, np.uint64), None)),
-        Step("prune", (), np.array(1.0)),
-        Step("prune", (), [[1], [1, 2]]),
+        Step("round", (), np.array(1.0)),
+        Step("round", (), [[1], [1, 2]]),
         Step(["leaf"]),
         "leaf",
     ],
@@ -97,7 +101,7 @@ def test_optimal_is_true_in_exact_arithmetic_at_every_scale():
         tables = [[-large, -large], *(small * rng.integers(-3, 3, (2, 2))).tolist(), [0, -2], [-2, 0]]
         totals = [sum(Fraction(table[state]) for table in tables) for state in (0, 1)]
         for state in 0, 1:
-            proof = Certificate(-math.inf, math.inf, np.array([state]), (Step("eliminate", (FIRST,)), LEAF))
+            proof = Certificate(-math.inf, math.inf, np.array([state]), (elimination(len(tables)), LEAF))
             verdict = mapsolve.verify(one_variable(*tables), proof)
             assert verdict.upper_bound >= max(totals)
             assert verdict.status == "feasible" or max(totals) - totals[state] <= 1e-6
@@ -109,7 +113,7 @@ def test_optimal_is_true_in_exact_arithmetic_at_every_scale():
 def test_weights_and_structured_factors_count():
     model = one_variable([0, -1])
     model.add_factors([[0], [0]], [-1, 0], log=True, weights=[0.5, 4])
-    steps = Step("eliminate", (FIRST,)), LEAF
+    steps = elimination(3), LEAF
     verdict = mapsolve.verify(model, Certificate(-4.5, 0, FIRST, steps))
     assert (verdict.status, verdict.log_value, verdict.upper_bound) == ("feasible", -4.5, pytest.approx(-1))
     model.add_clause({0: 0}, penalty=7)

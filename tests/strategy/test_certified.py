@@ -1,17 +1,19 @@
 from collections import Counter
+from functools import partial
 
 import numpy as np
 import pytest
 from binary_cases import binary_case
 from oracle import Case, complete_case, grid_case, random_case
-from proofs import hobble
+from proofs import CASES, NO_ELIMINATION, certified_by, clause_case, packing_case, spin_case
 
 import mapsolve
-from mapsolve.strategy import certified, proof_search, proof_survey, proof_tactics
+from mapsolve.runtime.tuning import tuned
 
 
-def solve_and_verify(case, **options):
-    result = mapsolve.solve(case.model, case.evidence, certificate=True, threads=1, **options)
+def solve_and_verify(case, course=None, **options):
+    solve = partial(certified_by, course) if course else partial(mapsolve.solve, certificate=True, threads=1)
+    result = solve(case.model, case.evidence, **options)
     verdict = mapsolve.verify(case.model, result.certificate, case.evidence)
     assert verdict.valid, verdict.reason
     assert verdict.status == result.status
@@ -26,8 +28,9 @@ def test_small_models_are_certified():
 
 
 @pytest.fixture
-def no_elimination(monkeypatch):
-    hobble(monkeypatch)
+def no_elimination():
+    with tuned(**NO_ELIMINATION):
+        yield
 
 
 def test_one_flow_certifies_an_attractive_model(no_elimination):
@@ -35,7 +38,7 @@ def test_one_flow_certifies_an_attractive_model(no_elimination):
         case = binary_case(seed, attractive=True)
         result, _ = solve_and_verify(case)
         case.assert_solved(result)
-        assert [step.kind for step in result.certificate.steps if step.kind not in ("prune", "leaf")] in ([], ["shift"])
+        assert case.model.compact.ranges.has_zeros or set(kinds_of(result)) <= {"merge", "shift", "leaf"}
 
 
 @pytest.mark.parametrize("penalty", [-1e9, -1e20])
@@ -50,76 +53,73 @@ def test_huge_penalties_do_not_drown_the_proof(no_elimination, penalty):
             assert result.log_value == pytest.approx(case.optimum(), rel=1e-13)
 
 
-@pytest.mark.parametrize("patience", [0, 4])
-def test_every_kind_of_step_closes_gaps(monkeypatch, patience):
-    hobble(monkeypatch, clusters=patience)
-    kinds = Counter()
-    for seed in range(45):
-        case = [random_case(seed, density=3), complete_case(seed, 2), complete_case(seed, 3)][seed % 3]
-        result, verdict = solve_and_verify(case)
-        case.assert_solved(result)
-        assert verdict.upper_bound >= verdict.log_value
-        kinds.update(step.kind for step in result.certificate.steps)
-    assert set(kinds) >= {"shift", "parity", "leaf", *(["merge", "prune"] if patience else ["branch"])}
-
-
 def kinds_of(result):
     return Counter(step.kind for step in result.certificate.steps)
 
 
-@pytest.mark.parametrize("kind", ["search", "semidefinite"])
-@pytest.mark.parametrize("scale", [1, 1e-8, 1e5])
-def test_one_search_closes_a_gap(monkeypatch, kind, scale):
-    hobble(monkeypatch, **{kind: True})
-    kinds = Counter()
-    for seed in range(16):
-        plain = complete_case(seed, 2 if kind == "semidefinite" else 3, 9)
-        least = -2 if kind == "search" and seed % 2 else -np.inf
-        factors = [(scope, np.where(table > least, scale * table, -np.inf)) for scope, table in plain.factors]
-        case = Case(plain.sizes, factors, {0: 1} if seed % 3 == 0 else {})
-        result, _ = solve_and_verify(case)
+@pytest.mark.parametrize("course", CASES)
+@pytest.mark.parametrize("threads", [1, 2])
+def test_each_prover_justifies_its_bounds(course, threads):
+    (make, kind), kinds = CASES[course], Counter()
+    for seed in range(12 * threads, 12 * threads + 12):
+        result, _ = solve_and_verify(case := make(seed), course, threads=threads)
         case.assert_solved(result)
         kinds += kinds_of(result)
-    assert kinds[kind] > 4
-    assert scale > 1 or not kinds["branch"]
+    assert kinds[kind] > 2
 
 
-@pytest.mark.parametrize("kind", ["search", "semidefinite"])
-@pytest.mark.parametrize("has_start", [False, True])
-def test_a_search_bounds_the_optimum_that_the_scout_missed(monkeypatch, kind, has_start):
-    hobble(monkeypatch, search=True, semidefinite=kind == "semidefinite")
-    monkeypatch.setattr(certified.Scout, "run", lambda *_: None)
-    for seed in range(5):
-        case = complete_case(seed, 2 if kind == "semidefinite" else 3, 9)
-        second_best = np.array(np.unravel_index(case.joint().argsort(axis=None)[-2], case.sizes))
-        result = mapsolve.solve(case.model, certificate=True, start=second_best if has_start else None)
-        verdict = mapsolve.verify(case.model, result.certificate)
-        assert verdict.valid
-        assert verdict.upper_bound == pytest.approx(case.optimum(), abs=1e-5)
+@pytest.mark.parametrize("course", ["search", "cuts", "semidefinite"])
+@pytest.mark.parametrize("scale", [1e-8, 1e3])
+def test_provers_close_gaps_at_any_scale(course, scale):
+    for seed in range(4):
+        case = Case([2] * 9, [(scope, scale * table) for scope, table in spin_case(seed).factors])
+        case.assert_solved(solve_and_verify(case, course)[0])
 
 
-def test_searches_that_fall_short_or_overrun_leave_a_true_proof(monkeypatch):
-    hobble(monkeypatch, search=True, clusters=1)
-    for name in "_PER_TABLE", "_PER_PAIR":
-        monkeypatch.setattr(proof_survey, name, 0)
-    monkeypatch.setattr(proof_survey, "_SAMPLE", 1)
-    monkeypatch.setattr(proof_search, "_SURVEY_WORK", 0)
-    monkeypatch.setattr(proof_search, "_MOST_EFFORT", 5e4)
-    kinds = Counter()
-    for seed in range(2):
-        case = complete_case(seed, 3, 13)
-        result, _ = solve_and_verify(case)
-        case.assert_solved(result)
-        kinds += kinds_of(result)
-    assert kinds["branch"]
-    assert kinds["search"]
+def large_clause_model(seed):
+    rng, model = np.random.default_rng(seed), mapsolve.FactorGraph()
+    model.add_variables(40, 2)
+    for _ in range(220):
+        scope = rng.permutation(40)[: rng.integers(2, 4)].tolist()
+        model.add_clause({variable: int(rng.integers(2)) for variable in scope}, penalty=int(rng.integers(1, 4)))
+    return model
 
 
-def test_an_unfinished_semidefinite_tree_is_a_step(monkeypatch):
-    hobble(monkeypatch, semidefinite=True)
-    monkeypatch.setattr(proof_tactics, "_SEMIDEFINITE_WORK", 1e5)
-    result, verdict = solve_and_verify(complete_case(0, 2, 30))
-    assert (verdict.status, kinds_of(result)["semidefinite"]) == ("optimal", 1)
+LARGER = {
+    "search": mapsolve.generate.random_graph(60, 6, states=3, seed=1),
+    "ascent": mapsolve.generate.potts(14, states=3, seed=2),
+    "cuts": mapsolve.generate.random_graph(70, 10, field=0.1, seed=1),
+    "semidefinite": mapsolve.generate.complete(70, field=0.1, seed=1),
+    "cores": large_clause_model(0),
+    "covering": clause_case(1, count=14, rows=2).model,
+    "bit sets": packing_case(1, 120, soft=True).model,
+    "cliques": packing_case(1, 80).model,
+}
+
+
+@pytest.mark.parametrize("course", LARGER)
+def test_every_bound_on_the_way_is_certified(course):
+    """A gap stops the solve at once, so each of these leaves an unfinished tree or list of cores."""
+    history, model = [], LARGER[course]
+    final = certified_by(course, model, on_progress=history.append)
+    assert mapsolve.verify(model, final.certificate).status == "optimal"
+    gaps = sorted({each.upper_bound - each.log_value for each in history} - {np.inf})
+    for gap in gaps[1 :: len(gaps) // 5 + 1]:
+        result = certified_by(course, model, gap=gap)
+        verdict = mapsolve.verify(model, result.certificate)
+        assert verdict.valid, verdict.reason
+        assert final.log_value - 1e-9 <= verdict.upper_bound <= result.upper_bound + 1e-6
+
+
+def test_a_knapsack_too_large_as_tables_is_certified_by_its_prices():
+    rng, model = np.random.default_rng(0), mapsolve.FactorGraph()
+    weights = rng.integers(10**8, 10**9, 40)
+    model.add_factors(model.add_variables(40, 2)[:, None], (weights / 1e8 + rng.random(40))[:, None] * [0, 1], log=True)
+    model.add_linear({item: [0, int(weight)] for item, weight in enumerate(weights)}, at_most=int(weights.sum() // 2))
+    with tuned(covering_trial=0, covering_presolves=0, most_chain_bytes=1e6):
+        result = mapsolve.solve(model, certificate=True)
+    assert mapsolve.verify(model, result.certificate).status == "optimal"
+    assert result.log_value == pytest.approx(mapsolve.solve(model).log_value)
 
 
 @pytest.mark.parametrize(
@@ -129,10 +129,10 @@ def test_an_unfinished_semidefinite_tree_is_a_step(monkeypatch):
         (mapsolve.generate.complete(45, field=0.1), "semidefinite"),
     ],
 )
-def test_a_model_too_wide_for_elimination_is_closed_without_a_branch(model, kind):
+def test_a_model_too_wide_for_elimination_is_closed(model, kind):
     result = mapsolve.solve(model, certificate=True, threads=1)
     assert mapsolve.verify(model, result.certificate).status == "optimal"
-    assert (kinds_of(result)[kind], kinds_of(result)["branch"]) == (1, 0)
+    assert kinds_of(result)[kind]
 
 
 @pytest.mark.parametrize(
@@ -160,14 +160,7 @@ def test_a_floor_above_the_optimum_is_certified_infeasible():
 def test_a_grid_too_wide_for_elimination_is_closed_by_cycles():
     result, verdict = solve_and_verify(grid_case(1, 26, 26, coupling=3))
     assert verdict.status == "optimal"
-    assert "parity" in {step.kind for step in result.certificate.steps}
-
-
-def test_a_sparse_graph_that_cycles_leave_open_is_split_and_cut_again():
-    model = mapsolve.generate.random_graph(150, 6, field=0.3, seed=1)
-    result = mapsolve.solve(model, certificate=True, threads=1)
-    assert mapsolve.verify(model, result.certificate).status == "optimal"
-    assert kinds_of(result)["parity"] > kinds_of(result)["branch"] > 0
+    assert "cycles" in {step.kind for step in result.certificate.steps}
 
 
 @pytest.mark.parametrize("options", [{"time_limit": 0}, {"time_limit": 0.4}, {"gap": 400}])

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Generator
+from typing import NamedTuple
 
 from mapsolve.engines.logic.exclusions import Exclusions
 from mapsolve.engines.logic.sat import Sat
+from mapsolve.model.certificate import CORE, COUNT, EXCLUSION, HARDENING
 from mapsolve.model.precision import ALLOWANCE
 from mapsolve.relaxation.cnf.sums import Totalizer
 from mapsolve.runtime.problem import Problem, Steps
@@ -18,6 +20,14 @@ _SHRINKING_PATIENCE = 1e6  # Work since a core last shrank, on top of what findi
 _PER_WISH = 100  # Work of a pass over the wishes in Python.
 
 
+class _Counter(NamedTuple):
+    """Of the false wishes of the core with this number, each of which costs the weight."""
+
+    sum: Totalizer
+    weight: int
+    core: int
+
+
 class CoreSearch:
     """A wish is a literal that costs its weight if false, and a core is a set of wishes that cannot all hold.
 
@@ -27,11 +37,12 @@ class CoreSearch:
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.sat = problem, Sat(problem, costs=True)
-        self.formula = self.sat.formula
+        self.formula, self._log = self.sat.formula, self.sat.log
         self.wishes: dict[int, int] = {}
         self.paid = 0
-        self._counters: dict[int, tuple[Totalizer, int, int]] = {}  # Wishes that a count stays below a number.
-        self._unrelaxed: list[tuple[list[int], int]] = []
+        self._counters: dict[int, tuple[_Counter, int]] = {}  # Wishes that a count stays below a number.
+        self._unrelaxed: list[tuple[list[int], int, int]] = []  # Each core with its weight and its number.
+        self._core_count = 0
         self._exclusions = Exclusions(self.sat)
         self._hardened_at = math.inf
         self._shrinking_work = 0.0
@@ -45,7 +56,7 @@ class CoreSearch:
         sat = self.sat
         yield from sat.start()
         if sat.encoding.constant == -math.inf:
-            self.problem.tighten(sat.discarded)
+            self._report(sat.discarded)
             return
         self.wishes = {-literal: weight for literal, weight in self.formula.weights.items()}
         self._pay(0)
@@ -61,7 +72,7 @@ class CoreSearch:
             self._harden()
             threshold = min(threshold, max(self.wishes.get(wish, 0) for wish in missed) / _STRATUM or threshold)
             yield from self._merge_exclusive(threshold)
-        self.problem.tighten(sat.discarded)
+        self._report(sat.discarded)
 
     def _satisfy_wishes(self, threshold: float) -> Generator[float, None, bool]:
         """A solution with all wishes of this weight or more, once the cores among them have been split off.
@@ -85,14 +96,20 @@ class CoreSearch:
 
     def _pay(self, weight: int) -> None:
         self.paid += weight
-        self.problem.tighten(max(self.sat.discarded, self.bound))
+        self._report(max(self.sat.discarded, self.bound))
+
+    def _report(self, bound: float) -> None:
+        self.problem.tighten(bound, self._log.so_far() if self._log else None)
 
     def _harden(self) -> None:
         """Make a clause of each wish that no better assignment can afford to miss."""
         cutoff = self.problem.cutoff
         if (gap := (self.bound - cutoff) / self.formula.unit) < self._hardened_at:
             self._hardened_at, self.sat.discarded = gap, max(self.sat.discarded, cutoff)
-            for wish in [wish for wish, weight in self.wishes.items() if weight >= gap]:
+            dear = [wish for wish, weight in self.wishes.items() if weight >= gap]
+            if self._log:
+                self._log.note(HARDENING, [-wish for wish in dear])
+            for wish in dear:
                 self.formula.clauses.append((wish,))
                 del self.wishes[wish]
 
@@ -120,35 +137,48 @@ class CoreSearch:
                 del self.wishes[wish]
         return weight
 
+    def _charge(self, event: int, wishes: list[int], weight: int) -> int:
+        """Pay for one false wish of a core, or for all but one of an exclusion. Returns the number of that."""
+        if self._log:
+            self._log.note(event, [-wish for wish in wishes], weight)
+        self._pay(weight * (len(wishes) - 1 if event == EXCLUSION else 1))
+        self._core_count += 1
+        return self._core_count - 1
+
     def _split(self, core: list[int]) -> None:
         weight = self._take_least(core)
         self.formula.clauses.append([-wish for wish in core])
-        self._unrelaxed.append((core, weight))
-        self._pay(weight)
+        self._unrelaxed.append((core, weight, self._charge(CORE, core, weight)))
 
-    def _wish_below(self, counter: Totalizer, count: int, weight: int) -> None:
-        if count <= counter.sums[-1]:
-            wish = -counter.reaches(count, self.formula)
-            self.wishes[wish] = weight
-            self._counters[wish] = counter, count, weight
+    def _reaches(self, counter: _Counter, count: int) -> int:
+        literal = counter.sum.reaches(count, self.formula)
+        if self._log:
+            self._log.note_counts(counter.core, counter.sum)
+        return literal
+
+    def _wish_below(self, counter: _Counter, count: int) -> None:
+        if count <= counter.sum.sums[-1]:
+            wish = -self._reaches(counter, count)
+            self.wishes[wish] = counter.weight
+            self._counters[wish] = counter, count
 
     def _relax(self) -> Steps:
         """One false wish of each core is paid for. Wish that there be no more, or pay for those that are certain."""
         unrelaxed, self._unrelaxed = self._unrelaxed, []
-        for core, weight in unrelaxed:
+        for core, weight, number in unrelaxed:
             for wish in core:
                 if wish in self._counters:
-                    counter, count, own = self._counters.pop(wish)
-                    self._wish_below(counter, count + 1, own)
-            counter, count = Totalizer.counting([-wish for wish in core]), 2
+                    counter, count = self._counters.pop(wish)
+                    self._wish_below(counter, count + 1)
+            counter, count = _Counter(Totalizer.counting([-wish for wish in core]), weight, number), 2
             while count <= len(core):
-                reached = counter.reaches(count, self.formula)
+                reached = self._reaches(counter, count)
                 if (yield from self.sat.solve([-reached], _EXHAUSTING_CONFLICTS)).core is None:
                     break
                 self.formula.clauses.append((reached,))
-                self._pay(weight)
+                self._charge(CORE, [-reached], weight)
                 count += 1
-            self._wish_below(counter, count, weight)
+            self._wish_below(counter, count)
 
     def _merge_exclusive(self, threshold: float) -> Steps:
         """Of wishes that exclude each other, pay for all but one, and wish for any of them."""
@@ -159,5 +189,7 @@ class CoreSearch:
             weight, any_of_them = self._take_least(clique), self.formula.new_literal()
             self.formula.clauses.append((-any_of_them, *clique))
             self.wishes[any_of_them] = weight
-            self._pay(weight * (len(clique) - 1))
+            number = self._charge(EXCLUSION, clique, weight)
+            if self._log:
+                self._log.note(COUNT, (number, 0, len(clique), len(clique), -any_of_them))
             yield from self.sat.pause()

@@ -8,7 +8,11 @@ from typing import NamedTuple
 
 from pysat import solvers
 
-from mapsolve.relaxation.cnf.encoding import Encoding
+from mapsolve.engines.logic.core_log import CoreLog
+from mapsolve.model.certificate import LEMMAS
+from mapsolve.model.flat import LINEAR, FlatModel
+from mapsolve.relaxation.cnf.encoding import Encoding, PlainEncoding
+from mapsolve.relaxation.cnf.states import MOST_PAIRWISE
 from mapsolve.runtime.problem import Problem, Steps
 
 _SLICE = 5e6  # Work. The solver cannot see the stop flag, but it loses little by a restart this often.
@@ -31,6 +35,11 @@ class Answer(NamedTuple):
     core: list[int] | None = None
 
 
+def can_log(model: FlatModel) -> bool:
+    """Whether a search for cores can justify its bounds. Of the two solvers, only Ergo writes what it learns."""
+    return bool(solvers.ergo_present) and LINEAR not in model.kind_codes and model.counts.largest_size <= MOST_PAIRWISE
+
+
 class Sat:
     """Invariant: the clauses exclude no assignment that scores above `discarded`, unless they keep one as good.
 
@@ -40,12 +49,16 @@ class Sat:
     def __init__(self, problem: Problem, *, costs: bool) -> None:
         self.problem, self.discarded, model = problem, problem.cutoff, problem.model
         self._most_literals = (_MOST_WITH_COSTS if costs else _MOST_WITHOUT) + _MOST_PER_SLOT * len(model.scope_vars)
-        self.encoding = Encoding(model, model.ceiling - self.discarded, problem.slack if costs else math.inf)
+        margin, logged = model.ceiling - self.discarded, costs and problem.certified
+        self.encoding = (PlainEncoding if logged else Encoding)(model, margin, problem.slack if costs else math.inf)
         self.formula = self.encoding.formula
         # Glucose overruns its budgets by seconds, CaDiCaL is slow under assumptions, and Ergo is not built on Windows.
-        self._solver = solvers.Ergo() if solvers.ergo_present else solvers.Minisat22()
+        self._solver = solvers.Ergo(with_proof=logged) if solvers.ergo_present else solvers.Minisat22()
+        self.log: CoreLog | None = None
+        if isinstance(self.encoding, PlainEncoding):
+            self.log = CoreLog(self._solver.prfile, self.encoding.steps, self.formula.unit)
         self.work = self._yielded = 0.0
-        self._may_break_symmetry = problem.limits.tuning.allows("symmetry")
+        self._may_break_symmetry = problem.limits.tuning.allows("symmetry") and not logged
         self._propagations = self.conflicts = self._loading = 0
 
     def _has_room(self, literals: float) -> bool:
@@ -125,7 +138,9 @@ class Sat:
                 self.work += _PER_ITEM * self.formula.variable_count
                 return Answer(satisfied=True)
             if satisfiable is not None:
-                return Answer(core=solver.get_core() or [])
+                if (core := solver.get_core() or []) and self.log:  # The clauses that show it may soon be deleted.
+                    self.log.note(LEMMAS, [*(-literal for literal in core), 0])
+                return Answer(core=core)
         return Answer()
 
     def implied(self, literal: int) -> list[int] | None:

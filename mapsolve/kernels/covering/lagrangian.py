@@ -27,6 +27,10 @@ MEMORY = cython.declare(cython.double, 0.92)  # Of the average of the relaxation
 REPAIR_SHARE = cython.declare(cython.double, 0.1)  # Of all work, below the root.
 SAVED_LEVELS = cython.declare(i64, 48)  # Deeper ones start from whatever multipliers were used last.
 EPSILON = cython.declare(cython.double, 2.0**-52)
+# Events of a log: a multiplier, the end of those that bound a node, and a state that they rule out.
+PRICE = cython.declare(cython.const[i64], 2)
+BOUND = cython.declare(cython.const[i64], 3)
+DROP = cython.declare(cython.const[i64], 4)
 
 
 @final
@@ -62,6 +66,7 @@ class CoveringSearch(Repair):
     open_blocker: p_int
     open_cost: p_double
     open_end: p_i64
+    settled_price: p_double
     noise: float
     step_size: float
     repair_work: float
@@ -77,6 +82,7 @@ class CoveringSearch(Repair):
         self.average, self.offered = self.new_floats(self.state_count), self.new_floats(self.state_count)
         self.free, self.relaxed = self.new_ints(self.width), self.new_ints(self.width)
         self.open_client, self.open_cap = self.new_ints(count), self.new_floats(count)
+        self.settled_price = self.new_floats(count)
         self.open_start, self.open_end = self.new_ints(count + 1), self.new_ints(count)
         self.open_blocker, self.open_cost = self.new_small_ints(len(form.cost)), self.new_floats(len(form.cost))
 
@@ -128,15 +134,38 @@ class CoveringSearch(Repair):
     @nogil
     @exceptval(check=False)
     def examine(self, effort: float) -> i64:
-        while self.list_free() and self.list_open():
-            if not self.free_count:
-                self.try_states(self.relaxed)
+        while self.list_free():
+            if not self.list_open() or not self.free_count:
+                self.note_prices(False)
+                if self.settled_cost < INFINITY:
+                    self.try_states(self.relaxed)
                 return -1
-            if not self.ascend(effort):
+            is_open = self.ascend(effort)
+            self.note_prices(True)
+            if not is_open:
                 return -1
             if not self.drop_costly_states():
                 return self.choose()
+        self.note(BOUND, 0, 0)
         return -1
+
+    @cfunc
+    @nogil
+    @exceptval(check=False)
+    def note_prices(self, has_ascended: bint) -> cython.void:
+        """A settled client pays its cost. Once all variables are settled, so does a row."""
+        for place in range(self.count if self.logs else 0):
+            price: float = self.multipliers[place] if has_ascended else 0.0
+            row: i64 = place - self.client_count
+            if row < 0 and self.settled_price[place] >= 0:
+                price = min(self.settled_price[place], self.hard)
+            elif row >= 0 and not self.free_count:
+                price = self.hard * (
+                    (self.settled_sums[row] > self.high[row]) - (self.settled_sums[row] < self.low[row])
+                )
+            if price:
+                self.note(PRICE, place, price)
+        self.note(BOUND, 0, 0)
 
     @cfunc
     @nogil
@@ -181,9 +210,9 @@ class CoveringSearch(Repair):
                 cap = self.cost[option] if self.dead_from[blocker] else cap
                 end, option = end + (not (self.picked[blocker] | (self.dead_from[blocker] > 0))), option + 1
             self.work += 8 + 2 * (option - self.option_start[client])
-            first = self.open_start[self.open_count]
+            first, self.settled_price[client] = self.open_start[self.open_count], -1
             if end == first or self.open_cost[first] >= cap:
-                self.settled_cost, end = self.settled_cost + cap, first
+                self.settled_cost, self.settled_price[client], end = self.settled_cost + cap, cap, first
                 continue
             self.open_client[self.open_count], self.open_cap[self.open_count] = client, cap
             self.multipliers[client] = min(cap, max(self.open_cost[first], self.multipliers[client]))
@@ -379,6 +408,7 @@ class CoveringSearch(Repair):
             highest = self.scores[self.relaxed[variable]] + self.limit - self.bound
             for state in range(self.state_start[variable], self.state_start[variable + 1]):
                 if state != self.relaxed[variable] and self.scores[state] >= highest:
+                    self.note(DROP, state, 0)
                     self.refuse(state)
                 live += not self.dead_from[state]
             settled += live == 1

@@ -7,4 +7,5 @@ cdef class Redistribution(Messages):
     cdef double *urgency
     cdef double deepest
     cdef double negligible
+    cdef double unit
     cdef double redistribute(self, long long factor, double margin) noexcept nogil

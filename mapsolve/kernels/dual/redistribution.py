@@ -7,7 +7,7 @@ from typing import Any
 import cython
 from cython import bint, cclass, cfunc, exceptval, inline, nogil
 from cython import longlong as i64
-from cython.cimports.libc.math import INFINITY, fabs
+from cython.cimports.libc.math import INFINITY, fabs, rint
 from cython.cimports.libc.stdlib import abort
 from cython.cimports.mapsolve.kernels.base import Stop
 from cython.cimports.mapsolve.kernels.dual.layout import (
@@ -32,7 +32,7 @@ class Redistribution(Messages):
 
     A factor's tension is how far its residuals then lie below its top on average, none counting for more than
     `deepest`. It is kept only while `deepest` is above 0. At 0 the factor has nothing left to say: its residuals
-    differ by a `negligible` amount.
+    differ by a `negligible` amount. If there is a `unit`, shares are whole multiples of it.
     """
 
     def __init__(self, dual: Any, stop: Stop | None = None) -> None:
@@ -117,7 +117,7 @@ def give(self: Redistribution, link: i64, top: float, margin: float, share: floa
     for state in range(size_of(self, link)):
         given: float = min(0.0, marginal[state] - top)
         if given > -margin:
-            given *= share
+            given = rint(given / self.unit * share) * self.unit if self.unit else given * share
             urgency = max(urgency, DISCOUNT * belief[state] - given)
             belief[state] = marginal[state] = given
             shift[state] -= given

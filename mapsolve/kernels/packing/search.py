@@ -17,7 +17,7 @@ from cython import p_ulonglong as p_u64
 from cython import ulonglong as u64
 from cython.cimports.libc.string import memcpy, memset
 from cython.cimports.mapsolve.kernels.base import Kernel, Stop
-from cython.cimports.mapsolve.kernels.packing.bits import lowest_bit
+from cython.cimports.mapsolve.kernels.bits import lowest_bit
 
 ONE = cython.declare(cython.const[u64], 1)
 UNLIMITED = cython.declare(cython.const[i64], 1 << 62)

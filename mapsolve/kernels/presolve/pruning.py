@@ -10,7 +10,7 @@ from cython import bint, cclass, cfunc, exceptval, final, nogil, p_double, p_uch
 from cython import longlong as i64
 from cython import p_longlong as p_i64
 from cython.cimports.libc.math import INFINITY, fabs
-from cython.cimports.mapsolve.kernels.base import Stop
+from cython.cimports.mapsolve.kernels.base import IntList, Stop
 from cython.cimports.mapsolve.kernels.kinds.kind import Kind, KindKernel, Split
 
 
@@ -30,6 +30,7 @@ class Pruning(KindKernel):
     rivals: i64
     promise: p_double
     parts: Split
+    log: IntList
 
     def __init__(self, model: Any, live: Any, stop: Stop | None = None) -> None:
         KindKernel.__init__(self, model, stop)
@@ -41,6 +42,7 @@ class Pruning(KindKernel):
         self.promise = self.new_floats(self.largest_size)
         self.parts.scores, self.parts.choice = self.new_floats(self.most_states), self.new_ints(self.largest_arity)
         self.parts.shares, self.parts.losses = self.new_floats(self.most_states), self.new_floats(self.most_states)
+        self.log = IntList()
         self.has_zeros = model.ranges.has_zeros
         for variable in range(self.variable_count):
             for state in range(self.state_start[variable], self.state_start[variable + 1]):
@@ -64,6 +66,20 @@ class Pruning(KindKernel):
                         possible = self.table_kinds != cython.NULL or self.propagate()
                 possible = possible and self.propagate()
         return possible
+
+    def deaths(self) -> tuple[Any, Any]:
+        """The states that have died, in turn, and each one's rival, or the complement (~) of the factor to blame."""
+        log = self.log.to_array()
+        return log[::2].copy(), log[1::2].copy()
+
+    @cfunc
+    @nogil
+    @exceptval(check=False)
+    def kill(self, variable: i64, state: i64, reason: i64) -> cython.void:
+        self.live[state] = False
+        self.live_count[variable] -= 1
+        self.log.append(state)
+        self.log.append(reason)
 
     @cfunc
     @nogil
@@ -107,17 +123,16 @@ class Pruning(KindKernel):
             for state in range(self.state_start[self.scope_vars[slot]], self.state_start[self.scope_vars[slot] + 1]):
                 self.supported[state] = False
         entries = self.values + self.table_start[self.table_of[factor]]
-        if not (self.mark_by_kind(factor) if self.handler(factor) else self.mark_supports(entries, 0, first, end)):
-            return False
+        possible = self.mark_by_kind(factor) if self.handler(factor) else self.mark_supports(entries, 0, first, end)
         for slot in range(first, end):
             variable = self.scope_vars[slot]
             before = self.live_count[variable]
             for state in range(self.state_start[variable], self.state_start[variable + 1]):
-                self.live_count[variable] -= self.live[state] - self.supported[state]
-                self.live[state] = self.supported[state]
+                if self.live[state] and not self.supported[state]:
+                    self.kill(variable, state, ~factor)
             if self.live_count[variable] < before:
                 self.announce(variable)
-        return True
+        return possible
 
     @cfunc
     @nogil
@@ -173,8 +188,7 @@ class Pruning(KindKernel):
             self.promise[rival] = -INFINITY
             for state in range(size):
                 if live[state] and state != rival and self.dominates(variable, rival, state):
-                    live[state] = False
-                    self.live_count[variable] -= 1
+                    self.kill(variable, self.state_start[variable] + state, self.state_start[variable] + rival)
         if self.live_count[variable] < before:
             self.announce(variable)
         self.unsettled[variable] = False

@@ -34,10 +34,15 @@ class Substituter(KindKernel):
         KindKernel.__init__(self, model, stop)
         self.images = IntList()
 
-    def find(self) -> tuple[Any, Any, Any]:
-        """Each variable's source or -1, `image_start` and `images`. Every scope must have a variable."""
+    def find(self) -> tuple[Any, Any, Any, Any]:
+        """Each variable's source or -1, `image_start`, `images`, and the table by which each is determined.
+
+        Every scope must have a variable.
+        """
         sources, image_start = np.full(self.variable_count, -1), np.zeros(self.variable_count, np.int64)
         self.sources, self.image_start = self.ints(sources), self.ints(image_start)
+        pairs = np.zeros(self.variable_count, np.int64)
+        pair_of = self.ints(pairs)
         pinned = self.new_flags(self.variable_count)
         with nogil:
             for factor in range(self.factor_count):
@@ -59,9 +64,9 @@ class Substituter(KindKernel):
                         and self.sizes[source] <= MOST_GROWTH * self.sizes[target]
                         and self.list_images(factor, side)
                     ):
-                        self.sources[target], pinned[source] = source, True
+                        self.sources[target], pinned[source], pair_of[target] = source, True, factor
                         self.image_start[target] = self.images.count - self.sizes[source]
-        return sources, image_start, self.images.to_array()
+        return sources, image_start, self.images.to_array(), pairs
 
     @cfunc
     @nogil

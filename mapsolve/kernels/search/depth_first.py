@@ -9,7 +9,7 @@ import numpy as np
 from cython import bint, cclass, cfunc, exceptval, final, nogil, p_double
 from cython import longlong as i64
 from cython import p_longlong as p_i64
-from cython.cimports.libc.math import INFINITY
+from cython.cimports.libc.math import INFINITY, ceil
 from cython.cimports.libc.string import memcpy
 from cython.cimports.mapsolve.kernels.base import Kernel, Stop
 from cython.cimports.mapsolve.kernels.search.branching import Branching
@@ -22,6 +22,13 @@ LEAST_PART_WORK = cython.declare(cython.double, 2e6)
 MOST_PART_WORK = cython.declare(cython.double, 5e8)
 # A dive ends once it has saved this many numbers; its replay saves far fewer.
 TRAIL_ROOM = cython.declare(i64, 1 << 23)
+# The other events of a log, as in `model/certificate.py`.
+LIMIT = cython.declare(cython.const[i64], -1)
+ENTER = cython.declare(cython.const[i64], -2)
+BRANCH = cython.declare(cython.const[i64], -3)
+CLOSE = cython.declare(cython.const[i64], -4)
+PART = cython.declare(cython.const[i64], -5)
+LEAVE = cython.declare(cython.const[i64], -6)
 
 
 @final
@@ -49,6 +56,8 @@ class Search(Branching):
     best: p_i64
     found: bint
     best_array: Any
+    dives: list[Any]
+    deepest_limit: float
     nodes = cython.declare(i64, visibility="public")
 
     def __init__(self, dual: Any, bound: float, splits: bint, stop: Stop | None = None) -> None:
@@ -66,6 +75,29 @@ class Search(Branching):
         self.best_array = np.zeros(count, np.int64)
         self.best = self.ints(self.best_array)
 
+    def start_log(self, dives: list[Any], unit: float, deepest_limit: float) -> None:
+        """Append the events of each dive to the list. All values must be multiples of the unit, and no possible
+        assignment may fall as far as the deepest limit."""
+        self.dives, self.unit, self.deepest_limit = dives, unit, deepest_limit
+
+    @cfunc
+    @nogil
+    @exceptval(check=False)
+    def note(self, event: i64) -> cython.void:
+        if self.unit:
+            self.log.append(event)
+
+    @cfunc
+    @nogil
+    @exceptval(check=False)
+    def set_limit(self, limit: float) -> cython.void:
+        self.limit = limit
+        if self.unit:
+            units = ceil(min(max(limit, 0.0), self.deepest_limit) / self.unit)
+            self.limit = units * self.unit
+            self.note(LIMIT)
+            self.note(cython.cast(i64, units))
+
     def explore(self, decisions: Any, cutoff: float, slack: float, backtracks: i64, most_work: float) -> Any:
         """Search below the decisions for assignments above the cutoff, which each one found raises by `slack` more.
 
@@ -75,7 +107,8 @@ class Search(Branching):
         given: i64 = len(decisions)
         held: Kernel = Kernel()
         memcpy(self.path, held.ints(decisions), 8 * given)
-        self.limit, self.slack, self.found = self.root_bound - cutoff, slack, False
+        self.set_limit(self.root_bound - cutoff)
+        self.slack, self.found = slack, False
         self.cutoff, self.closed, self.fall, self.depth = cutoff, cutoff, self.root_fall, given
         self.negligible = slack / (10 * self.factor_count)
         self.largest_part += 1
@@ -85,10 +118,18 @@ class Search(Branching):
                 self.root_fall, self.measured_limit = self.fall, self.limit
             unfinished: bint = self.replay(given)
             self.trail_room = self.trail.count + TRAIL_ROOM
-            unfinished = unfinished and self.descend(backtracks, self.work + most_work)
+            if unfinished:
+                unfinished = self.descend(backtracks, self.work + most_work)
+            else:
+                self.note(CLOSE)
+            if unfinished:
+                self.note(LEAVE)
             self.undo(0)
         if self.trail.failed:
             raise MemoryError
+        if self.unit:
+            self.dives.append(self.log.to_array())
+            self.log.count = 0
         left = self.open_nodes(given) if unfinished else []
         return self.best_array.copy() if self.found else None, max(self.closed, self.cutoff), left
 
@@ -108,7 +149,10 @@ class Search(Branching):
     @nogil
     @exceptval(check=False)
     def replay(self, count: i64) -> bint:
+        self.note(ENTER)
+        self.note(count)
         for level in range(count):
+            self.note(self.path[level])
             self.decide(self.path[level])
         return self.propagate(self.usual_fall(count))
 
@@ -121,6 +165,9 @@ class Search(Branching):
         self.path[self.depth], self.path_trail[self.depth] = decision, self.trail.count
         self.path_fall[self.depth] = before
         self.depth, self.nodes = self.depth + 1, self.nodes + 1
+        if decision >= 0:
+            self.note(BRANCH)
+            self.note(decision)
         self.decide(decision)
         informative: bint = self.fall < self.limit
         alive = self.propagate(self.usual_fall(self.depth))
@@ -137,10 +184,13 @@ class Search(Branching):
         while backtracks > 0 and self.work < deadline and self.trail.count < self.trail_room and not self.stopped():
             alive = self.advance()
             while not alive:
+                self.note(CLOSE)
                 while self.depth > floor and (
                     self.path[self.depth - 1] < 0 or self.path_fall[self.depth - 1] >= self.limit
                 ):
                     self.depth -= 1
+                    if self.path[self.depth] >= 0:
+                        self.note(CLOSE)
                 if self.depth == floor:
                     return False
                 self.depth -= 1
@@ -175,19 +225,23 @@ class Search(Branching):
         if not start:
             self.part_deadline = self.work + min(MOST_PART_WORK, max(LEAST_PART_WORK, PART_SHARE * self.work))
         self.focus_start, self.focus_end, self.part_states[end] = end, end + size, -1
+        logged: i64 = self.log.count
+        self.note(PART)
         unfinished = self.descend(INFINITY, self.part_deadline)
         least_fall = self.limit
         self.undo(mark)
         self.focus_start, self.focus_end, self.limit, self.fall, self.depth = start, end, limit, fall, depth
         if unfinished:
+            self.log.count = logged
             self.largest_part = self.largest_part if start else 3 * size // 4
             return True
         if self.part_states[end] < 0:
             return False
         for place in range(end, end + size):
             self.decide(self.node_start[self.focus[place]] + self.part_states[place])
+        logged = self.log.count  # The checker needs no states for the part.
         alive = self.propagate(INFINITY)
-        self.fall = least_fall
+        self.fall, self.log.count = least_fall, logged
         return alive
 
     @cfunc
@@ -196,7 +250,7 @@ class Search(Branching):
     def settle_leaf(self) -> cython.void:
         """Within a part, keep the states and look for better ones. Otherwise score the assignment."""
         if self.focus_start:
-            self.limit = self.fall - self.negligible
+            self.set_limit(self.fall - self.negligible)
             for place in range(self.focus_start, self.focus_end):
                 self.part_states[place] = self.guess[self.focus[place]]
             return
@@ -209,6 +263,6 @@ class Search(Branching):
             self.closed = max(self.closed, self.root_bound - self.fall)
         if value > self.cutoff:
             self.cutoff = value + self.slack
-            self.limit = self.root_bound - self.cutoff
+            self.set_limit(self.root_bound - self.cutoff)
             self.found = True
             memcpy(self.best, self.guess, 8 * self.variable_count)

@@ -1,4 +1,4 @@
-from mapsolve.kernels.base cimport Kernel
+from mapsolve.kernels.base cimport IntList, Kernel
 
 cdef class Dives(Kernel):
     cdef double limit, wanted, slack, bound
@@ -10,6 +10,9 @@ cdef class Dives(Kernel):
     cdef long long width
     cdef bint found
     cdef object best_array
+    cdef public bint logs
+    cdef IntList log
+    cdef void note(self, long long event, long long item, double number) noexcept nogil
     cdef void begin(self) noexcept nogil
     cdef void keep(self) noexcept nogil
     cdef void take(self, long long choice) noexcept nogil

@@ -10,9 +10,12 @@ from cython import bint, cclass, cfunc, exceptval, nogil
 from cython import longlong as i64
 from cython import p_longlong as p_i64
 from cython.cimports.libc.string import memcpy
-from cython.cimports.mapsolve.kernels.base import Kernel, Stop
+from cython.cimports.mapsolve.kernels.base import IntList, Kernel, Stop
 
 REPLAY_EFFORT = cython.declare(cython.double, 3)  # A node that starts from the root's bound has further to go.
+# Events of a log. A relaxation has its own, from 2 on.
+TAKE = cython.declare(cython.const[i64], 0)
+CLOSE = cython.declare(cython.const[i64], 1)
 
 
 @cclass
@@ -26,7 +29,23 @@ class Dives(Kernel):
         Kernel.__init__(self, stop, seed)
         self.path, self.path_bound = self.new_ints(choices + 1), self.new_floats(choices + 1)
         self.best_array, self.width = np.zeros(width, np.int64), width
-        self.best = self.ints(self.best_array)
+        self.best, self.log = self.ints(self.best_array), IntList()
+
+    def take_log(self) -> tuple[Any, Any, Any]:
+        """If it `logs`: each event since the last call, its item and its number."""
+        rows, self.log.count = self.log.to_array().reshape(-1, 3), 0
+        return rows[:, 0], rows[:, 1], rows[:, 2].view(np.float64)
+
+    @cfunc
+    @nogil
+    @exceptval(check=False)
+    def note(self, event: i64, item: i64, number: float) -> cython.void:
+        bits: i64 = 0
+        if self.logs:
+            memcpy(cython.address(bits), cython.address(number), 8)
+            self.log.append(event)
+            self.log.append(item)
+            self.log.append(bits)
 
     def tighten_root(self, limit: float, slack: float, effort: float) -> Any:
         """Improve the bound where all dives start. Returns the best assignment or None, the limit and the bound."""
@@ -75,6 +94,7 @@ class Dives(Kernel):
             if choice >= 0:
                 self.path[self.depth], self.path_bound[self.depth] = choice, self.bound
                 self.depth += 1
+                self.note(TAKE, choice, 0)
                 self.take(choice)
             elif not self.backtrack(floor):
                 return False
@@ -90,6 +110,7 @@ class Dives(Kernel):
         while self.depth > floor:
             choice = self.path[self.depth - 1]
             if choice >= 0:
+                self.note(CLOSE, 0, 0)
                 self.leave()
                 if self.path_bound[self.depth - 1] < self.limit:
                     self.path[self.depth - 1] = ~choice

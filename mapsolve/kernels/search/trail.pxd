@@ -5,6 +5,7 @@ cdef class Trail(Redistribution):
     cdef double fall
     cdef double limit
     cdef IntList trail
+    cdef IntList log
     cdef long long *saved_at
     cdef long long epoch
     cdef long long state_count

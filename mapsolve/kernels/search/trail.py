@@ -33,7 +33,7 @@ class Trail(Redistribution):
     A decision is a state's index in `state` to take it, or that index's complement (~) to refuse it. Adding
     `state_count` makes it stand for that state and all before it; adding it twice, for that and all after it.
     A factor without tension sleeps. Invariant: no assignment that fits the decisions and falls less than `limit` uses
-    anything dead, and each falls at least `fall`.
+    anything dead, and each falls at least `fall`. With a `unit`, the `log` lists the updates.
     """
 
     def __init__(self, dual: Any, stop: Stop | None = None) -> None:
@@ -41,6 +41,7 @@ class Trail(Redistribution):
         self.trail, self.saved_at = IntList(), self.new_ints(self.node_count + self.factor_count)
         self.variable_of = self.ints(np.repeat(np.arange(self.variable_count), dual.model.sizes))
         self.node_factors = self.ints(dual.link_factor[dual.node_links])
+        self.log = IntList()
         self.head = self.tail = self.clock = 0
         self.state_count = self.node_start[self.variable_count]
         self.queue, self.queued = self.new_ints(self.node_count + 1), self.new_flags(self.node_count)
@@ -169,6 +170,8 @@ def update(self: Trail, factor: i64, threshold: float) -> cython.void:
     for link in range(first, end):
         node = self.link_node[link]
         save(self, node, self.node_start[node], self.node_start[node + 1])
+    if self.unit:
+        self.log.append(factor)
     self.work += 15
     self.clock += 1
     self.updated_at[factor] = self.clock

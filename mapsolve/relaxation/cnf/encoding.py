@@ -8,11 +8,12 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from mapsolve.kernels.base import Stop
+from mapsolve.model.certificate import Step
 from mapsolve.model.flat import TABLE, FlatModel
-from mapsolve.relaxation.cnf.formula import Formula
+from mapsolve.relaxation.cnf.formula import FALSE, Formula
 from mapsolve.relaxation.cnf.kinds import ENCODERS
 from mapsolve.relaxation.cnf.states import StateLiterals
-from mapsolve.relaxation.nogoods import Nogoods, nogoods_of, unary_costs, without_least
+from mapsolve.relaxation.nogoods import Nogoods, as_nogoods, nogood_step, nogoods_of, unary_costs, without_least
 from mapsolve.support.arrays import Ints, gather_runs, starts_of
 
 _MOST_SUPPORTS = 2  # Allowed entries per nogood of a table.
@@ -101,6 +102,31 @@ class Encoding:
             return False
         states = list(map(self.literals.of_variable, model.scope(factor).tolist()))
         return encode(self.formula, model.entries(factor), states, model.ranges.greatest[model.table_of[factor]])
+
+
+class PlainEncoding(Encoding):
+    """A clause per nogood, with a literal of its own if that only costs, as the checker of a certificate numbers them.
+
+    The model may have tables and clauses only, and no variable that needs a ladder.
+    """
+
+    def __init__(self, model: FlatModel, margin: float, slack: float) -> None:
+        super().__init__(model, math.inf, slack)
+        self._margin = margin
+
+    def steps(self) -> list[Step]:
+        return [nogood_step(self.model, self._margin, _MOST_ITEMS)]
+
+    def write(self, has_room: Callable[[float], bool], stop: Stop | None = None) -> Iterator[float]:
+        formula = self.formula
+        self.constant, self.unary, nogoods, left_out = as_nogoods(self.model, self._margin, most_items=_MOST_ITEMS)
+        self.left_out = left_out.tolist()
+        start, literals = self.literals.clauses(nogoods)
+        holds, soft = np.full(len(nogoods.costs), FALSE), nogoods.costs < np.inf
+        holds[soft] = formula.new_literals(int(soft.sum()))
+        formula.add_runs(start + starts_of(soft.astype(np.int64)), np.insert(literals, start[1:][soft], holds[soft]))
+        formula.charge(np.append(self.literals.has, holds[soft]).tolist(), np.append(self.unary, nogoods.costs[soft]))
+        yield _PER_ENTRY * self.model.entry_count + _PER_ITEM * (len(literals) + len(self.unary))
 
 
 def _better_by_supports(model: FlatModel, owners: Ints) -> Ints:

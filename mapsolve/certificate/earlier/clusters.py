@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mapsolve.certificate.layout import reserve
+from mapsolve.certificate.earlier.layout import reserve
 from mapsolve.model.limits import MemoryLimit
 from mapsolve.support.arrays import Floats
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mapsolve.certificate.layout import reserve
+from mapsolve.certificate.earlier.layout import reserve
 from mapsolve.model.flat import NOGOOD, SPARSE, FlatModel
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.kinds.nogood import Nogood
