@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import numpy as np
+from collections.abc import Callable
+from typing import NamedTuple
 
 from mapsolve.engines.tree import Node, Tree
 from mapsolve.kernels.search.depth_first import Search
-from mapsolve.model.flat import FlatModel
 from mapsolve.relaxation.dual import Dual
 from mapsolve.runtime.problem import Steps
 from mapsolve.support.arrays import Ints
@@ -39,13 +39,11 @@ def search_by(tree: Tree, kernel: Search) -> Steps:
     yield from tree.steps(dive)
 
 
-def ruled_out(model: FlatModel, decisions: Ints) -> Ints:
-    """The states that these decisions kill: see `Trail`."""
-    dead, count = [decisions[:0]], int(model.state_start[-1])
-    for decision in decisions.tolist():
-        form, chosen = divmod(decision if decision >= 0 else ~decision, count)
-        variable = np.searchsorted(model.state_start, chosen, side="right") - 1
-        states = np.arange(*model.state_start[variable : variable + 2])
-        named = (states == chosen, states <= chosen, states >= chosen)[form]
-        dead.append(states[named != (decision >= 0)])
-    return np.concatenate(dead)
+class OpenSearch(NamedTuple):
+    """What another process needs to join a search, for as long as that `goes_on`."""
+
+    tree: Tree
+    dual: Dual
+    bound: float
+    splits: bool
+    goes_on: Callable[[], bool]

@@ -16,8 +16,6 @@ from mapsolve.support.arrays import Ints
 
 Node = tuple[float, Ints]
 _IDLE_WORK = 1e6
-_GROWTH = 3  # A node's search is taken to grow with this power of its gap.
-_LEAST_TO_SHARE, _MOST_SHARED = 8, 1.25  # Open nodes; and the work given up, relative to half.
 
 
 class Tree:
@@ -34,32 +32,24 @@ class Tree:
         self._open = [(-bound, next(self._age), np.empty(0, np.int64))]
         self._expanding: list[float] = []
         self.closed = -math.inf
+        self._elsewhere = -math.inf  # The highest bound of the nodes that others hold, which count as being expanded.
 
     def close(self, bound: float) -> None:
         """Note that assignments scoring up to `bound` were left behind."""
         with self.problem.limits.lock:
             self.closed = max(self.closed, bound)
 
-    def part_with_half(self) -> Ints | None:
-        """Give up about half of the work that is left, as the decisions above it. Call it between slices.
+    def give_up(self) -> list[Node]:
+        """Leave all open nodes to be searched elsewhere. The bounds still cover them. Call it between slices."""
+        nodes, self._open = [(-bound, decisions) for bound, _, decisions in self._open], []
+        self.take_on([], max([self._elsewhere, *(bound for bound, _ in nodes)]))
+        return nodes
 
-        From then on the tree's bounds leave out the assignments below those decisions.
-        """
-        cutoff, depth = self.problem.cutoff, 0
-        nodes = [(decisions, (-bound - cutoff) ** _GROWTH) for bound, _, decisions in self._open if -bound > cutoff]
-        if len(nodes) < _LEAST_TO_SHARE or cutoff == -math.inf:
-            return None
-        wanted = sum(weight for _, weight in nodes) / 2
-        while len(nodes) > 1:
-            sides = [[node for node in nodes if (node[0][depth] < 0) == refused] for refused in (False, True)]
-            weights = [sum(weight for _, weight in side) for side in sides]
-            nodes, depth = sides[weights[1] > weights[0]], depth + 1
-            if max(weights) <= _MOST_SHARED * wanted:
-                break
-        prefix = nodes[0][0][:depth]
-        self._open = [node for node in self._open if not np.array_equal(node[2][:depth], prefix)]
-        heapq.heapify(self._open)
-        return prefix
+    def take_on(self, nodes: Iterable[Node], elsewhere: float) -> None:
+        """Between slices, open these nodes. No other that is still to be searched has a bound above `elsewhere`."""
+        for bound, decisions in nodes:
+            heapq.heappush(self._open, (-bound, next(self._age), decisions))
+        self._elsewhere, self._expanding = elsewhere, [elsewhere] if elsewhere > -math.inf else []
 
     def steps(self, expand: Callable[[float, Ints], tuple[Iterable[Node], float]]) -> Steps:
         """Replace the node of highest bound by the children that `expand` returns with its work, until none is left."""

@@ -1,4 +1,4 @@
-"""One hard model on many workers: each keeps a solver for its part, and gives open nodes to those that are idle."""
+"""One hard model on many workers: one keeps a solver for each part, and the others join its search."""
 
 from __future__ import annotations
 
@@ -8,12 +8,13 @@ import time
 import warnings
 from collections import Counter
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from mapsolve.jobs.part_solver import PartSolver, Report, Task
+from mapsolve.jobs.part_solver import Help, Helped, PartSolver, Report, Task
 from mapsolve.jobs.pools import Failure, Pool, check_address, open_pool
+from mapsolve.jobs.shared_search import OpenNodes
 from mapsolve.model.flat import TABLE, FlatModel
 from mapsolve.model.result import Progress, Result
 from mapsolve.model.variables import Assignment
@@ -25,11 +26,12 @@ from mapsolve.support.errors import MapsolveError
 from mapsolve.support.interrupts import single_interrupt
 
 _SLICE_SECONDS = 0.5  # Between two exchanges of values.
-_YOUNG_SLICES = 8  # A part whose solver has no open nodes to give may be cut in two and started afresh until then.
+_HUNGRY_SLICE_SECONDS = 0.1  # The same while there are too few open nodes to go round.
+_YOUNG_SLICES = 8  # A part that another engine than the search leads may be cut in two and started afresh until then.
 
 
 class _Part(NamedTuple):
-    """The assignments that have none of the `dead` states. None scores above `bound`, unless another part has it.
+    """The assignments that have none of the `dead` states. None scores above `bound`.
 
     The `worker` has the solver that it has had for so many `slices`.
     """
@@ -39,7 +41,14 @@ class _Part(NamedTuple):
     bound: float
     slices: int = 0
     worker: str | None = None
-    is_gift: bool = False
+
+
+class _Loan(NamedTuple):
+    """A worker's slice on the open nodes of a part's search."""
+
+    number: int
+    nodes: OpenNodes
+    worker: str | None
 
 
 def _branching_order(model: FlatModel) -> list[int]:
@@ -63,6 +72,10 @@ class _Search:
         self.waiting = [self.new_part(frozenset(), tracker.bound)]
         self.running: set[_Part] = set()
         self.closed_bound = -math.inf
+        self.shared: dict[int, OpenNodes] = {}  # By the number of the part.
+        self.loans: set[_Loan] = set()
+        self.informed: set[tuple[str, str | None]] = set()  # Searches, and the workers that have their layouts.
+        self.may_lend = True
 
     def new_part(self, dead: frozenset[int], bound: float) -> _Part:
         return _Part(next(self._numbers), dead, bound)
@@ -78,7 +91,9 @@ class _Search:
                 self.report_failure(str(error))
                 return
             if finished:
-                self.receive(*finished)
+                key, outcomes = finished
+                outcome = outcomes if isinstance(outcomes, Failure) else outcomes[0]
+                (self.take_back if isinstance(key, _Loan) else self.receive)(key, outcome)
             bounds = (part.bound for part in [*self.waiting, *self.running])
             self.tracker.tighten(max([self.closed_bound, *bounds]))
 
@@ -100,45 +115,77 @@ class _Search:
         tracker, idle = self.tracker, self.pool.idle()
         for part in [part for part in self.waiting if part.bound <= tracker.cutoff]:
             self.waiting.remove(part)
+            self.shared.pop(part.number, None)
             self.closed_bound = max(self.closed_bound, part.bound)
         self.waiting.sort(key=lambda part: (part.slices > 0, part.bound))
         spare = idle - len(self.waiting)
         for _ in range(min(idle, len(self.waiting))):
             part = self.waiting.pop()
-            if not part.worker:  # Dask would choose one that has the model, and push that one's own part aside.
-                free = Counter(self.pool.addresses()) - Counter(
-                    str(each.worker) for each in [*self.running, *self.waiting]
-                )
-                part = part._replace(worker=next(iter(free), None))
+            part = part._replace(worker=part.worker or self.free_worker())
             self.running.add(part)
-            # A task ends just before the deadline, so that its answer still arrives.
-            left = tracker.limits.deadline - time.monotonic()
-            seconds = max(0.0, min(_SLICE_SECONDS, left - min(0.2, left / 2)))
-            task = Task(part.number, part.slices, part.dead, seconds, left, tracker.cutoff, tracker.states, spare > 0)
-            self.pool.submit(part, [task._replace(is_gift=part.is_gift)], part.worker)
+            nodes, left = self.shared.get(part.number), tracker.limits.deadline - time.monotonic()
+            deal = None if nodes is None else nodes.deal(part.number, self.pool.width())
+            share = self.may_lend and (spare > 0 or bool(self.loans))
+            figures = self.slice_seconds(nodes), left, tracker.cutoff, tracker.states
+            self.pool.submit(part, [Task(part.number, part.slices, part.dead, *figures, share, deal)], part.worker)
+        for _ in range(spare if self.may_lend else 0):
+            if nodes := max(self.shared.values(), key=len, default=None):
+                self.lend(_Loan(next(self._numbers), nodes, self.free_worker()))
 
-    def receive(self, part: _Part, outcomes: list[Any] | Failure) -> None:
+    def lend(self, loan: _Loan) -> None:
+        self.loans.add(loan)
+        is_new = (loan.nodes.search, loan.worker) not in self.informed
+        deal = loan.nodes.deal(loan.number, self.pool.width(), with_layout=is_new)
+        self.pool.submit(loan, [Help(deal, self.slice_seconds(loan.nodes))], loan.worker)
+
+    def free_worker(self) -> str | None:
+        """Dask would choose one that has the model, and push that one's own part aside."""
+        holders: list[_Part | _Loan] = [*self.running, *self.waiting, *self.loans]
+        taken = Counter(str(each.worker) for each in holders)
+        return next(iter(Counter(self.pool.addresses()) - taken), None)
+
+    def slice_seconds(self, nodes: OpenNodes | None) -> float:
+        """A task ends just before the deadline, so that its answer still arrives."""
+        left = self.tracker.limits.deadline - time.monotonic()
+        hungry = nodes is not None and len(nodes) < self.pool.width()
+        return max(0.0, min(_HUNGRY_SLICE_SECONDS if hungry else _SLICE_SECONDS, left - min(0.2, left / 2)))
+
+    def take_back(self, loan: _Loan, helped: Helped | Failure) -> None:
+        self.loans.remove(loan)
+        if isinstance(helped, Failure):  # Owners can do without help.
+            self.may_lend, helped = False, Helped(None, None)
+        loan.nodes.take_back(loan.number, helped.leftover)
+        if helped.leftover:
+            self.informed.add((loan.nodes.search, helped.worker))
+        else:
+            self.informed.discard((loan.nodes.search, loan.worker))
+
+    def receive(self, part: _Part, report: Report | Failure) -> None:
         self.running.remove(part)
-        report = outcomes if isinstance(outcomes, Failure) else outcomes[0]
         if isinstance(report, Failure):
             self.report_failure(f"a part of the model failed on the cluster: {report.message}")
             report = Report(None, part.bound, None)
         if report.states is not None:
             self.tracker.offer(report.states)
         part = part._replace(bound=min(part.bound, report.bound), slices=part.slices + 1, worker=report.worker)
-        if report.given_up is not None:
-            self.waiting += [part, self.new_part(part.dead | report.given_up, part.bound)._replace(is_gift=True)]
-        elif report.stopped_by is None:
+        nodes = self.shared.pop(part.number, None)  # They count only while the owner goes on with that search.
+        if report.stopped_by is None:
             self.closed_bound = max(self.closed_bound, part.bound)
         elif report.stopped_by != "time_limit" or (
-            part.slices == _YOUNG_SLICES and not report.may_share and self.has_spare_worker()
+            part.slices == _YOUNG_SLICES and not report.may_share and self.has_spare_worker(nodes)
         ):
             self.waiting += self.halves(part)
         else:
             self.waiting.append(part)
+            if (leftover := report.leftover) and nodes is not None and nodes.search == leftover.search:
+                nodes.take_back(part.number, leftover)
+                self.shared[part.number] = nodes
+            elif leftover:
+                self.shared[part.number] = OpenNodes(leftover)
 
-    def has_spare_worker(self) -> bool:
-        return self.pool.idle() > len(self.waiting) + 1
+    def has_spare_worker(self, nodes: OpenNodes | None) -> bool:
+        """Those that search these nodes count too."""
+        return self.pool.idle() + sum(loan.nodes is nodes for loan in self.loans) > len(self.waiting) + 1
 
 
 @single_interrupt()

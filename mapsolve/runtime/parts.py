@@ -11,7 +11,7 @@ import numpy as np
 from mapsolve.model.certificate import LEAF, Proof, Step, proof_of
 from mapsolve.model.precision import ALLOWANCE
 from mapsolve.runtime.problem import Problem
-from mapsolve.support.arrays import Ints, gather_runs
+from mapsolve.support.arrays import Ints
 
 
 class Split:
@@ -67,10 +67,6 @@ class Part(Problem):
     @property
     def finished(self) -> bool:
         return self.solved or self.split.whole.finished
-
-    def in_root(self, states: Ints) -> Ints | None:
-        whole = self.split.whole
-        return whole.in_root(gather_runs(whole.model.state_start, self.variables)[1][states])
 
     def best_states(self) -> Ints | None:
         states = self.split.whole.best_states()

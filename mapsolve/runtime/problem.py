@@ -6,6 +6,7 @@ import math
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 from mapsolve.kernels.base import Stop
 from mapsolve.model.certificate import Proof, chained
@@ -30,7 +31,7 @@ class Limits:
     """What all engines of one solve share. `deadline` is on the clock of `time.monotonic`.
 
     From `pause_at` on, a scheduler starts no more slices, and leaves in `unfinished` the call that goes on.
-    During such a pause, `share_out` may give up a part of the root problem, as the states that the part rules out.
+    During such a pause, a cluster may exchange nodes with the `searches`, each of which is an `OpenSearch`.
     """
 
     deadline: float = math.inf
@@ -43,7 +44,7 @@ class Limits:
     statistics: Statistics = field(default_factory=Statistics)
     pause_at: float = math.inf
     unfinished: Callable[[], None] | None = None
-    share_out: Callable[[], Ints | None] | None = None
+    searches: list[Any] = field(default_factory=list)
 
 
 class Problem:
@@ -96,10 +97,6 @@ class Problem:
         """The best assignment known here, after a look at those found elsewhere."""
         return self.states
 
-    def in_root(self, states: Ints) -> Ints | None:
-        """These states, numbered through all variables, as those of the root problem; None if they are not its."""
-        return None
-
     def offer(self, states: Ints) -> bool:
         """Score an assignment, keep a copy if it is the best so far, and say whether it was."""
         value = self.model.score(states)
@@ -143,10 +140,6 @@ class Reduced(Problem):
     def suggest(self, states: Ints) -> None:
         self.suggestion = states
         self.parent.suggest(self.reduction.undo(states))
-
-    def in_root(self, states: Ints) -> Ints | None:
-        places = getattr(self.reduction, "places", None)
-        return places and self.parent.in_root(places()[states])
 
     def best_states(self) -> Ints | None:
         states = self.parent.best_states()

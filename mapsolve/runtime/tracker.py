@@ -99,9 +99,6 @@ class Tracker(Problem):
         gap, magnitude = self.bound - self.value, magnitude_at(self.model, self.value)
         return gap <= self.precision.target(magnitude) or self.precision.closes(gap, magnitude)
 
-    def in_root(self, states: Ints) -> Ints:
-        return states
-
     def resumed(self, fresh: Limits) -> Tracker:
         """This tracker after a pause, with a new clock and these limits on time and memory."""
         limits, self.started, self.stopped_by = self.limits, time.monotonic(), None

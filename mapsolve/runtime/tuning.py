@@ -52,8 +52,6 @@ class Tuning(NamedTuple):
     searchable: float = 500  # Variables. A search on more seldom ends, so it gives up its share to the rounds.
     most_rounds: int = 50  # Every round's model stays in memory, and reports to the one before it.
     most_empty_rounds: int = 4  # In which no cluster was found.
-    settled_search: float = 2  # Once all work has grown so many times since a search began, a better one is unlikely;
-    least_shared_work: float = 5e8  # and after this much more it may give open nodes to a cluster's idle workers.
     ascent_share: float = 2
     search_share: float = 2  # A search shows no progress until it ends, so this does not fade.
     loose_core_share: Share = (4, 0.3)  # It ends soon, or not at all.

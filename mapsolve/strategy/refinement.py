@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Generator
-from functools import partial
 
 import numpy as np
 
 from mapsolve.engines.ascent import DualAscent
-from mapsolve.engines.search import ruled_out, search
+from mapsolve.engines.search import OpenSearch, search
 from mapsolve.engines.tree import Tree
 from mapsolve.model.certificate import proof_of
 from mapsolve.model.precision import ROUNDING
@@ -25,7 +24,6 @@ from mapsolve.strategy.shrinking import (
     simplified,
     widest_bits,
 )
-from mapsolve.support.arrays import Ints
 from mapsolve.support.randomness import SeededRandom
 
 _BYTES_PER_ENTRY = 50  # Of a round's model and its dual.
@@ -44,7 +42,7 @@ class Refinement:
         self._rng = SeededRandom(problem.limits.seed)
         self._clusters: ClusterSearch | None = None
         self._least_gain = self.tuning.quick_gain
-        self._widened = self._newly_wide = self._has_shared = False
+        self._widened = self._newly_wide = False
         self._empty_rounds = self._bytes_held = 0
         self._searches: list[Task] = []
         self._cores: list[Task] = []
@@ -112,8 +110,8 @@ class Refinement:
         return fruitful and ascent.can_shift_tables and ascent.problem.limits.memory.allows(self._bytes_held)
 
     def _is_worth_searching(self, ascent: DualAscent) -> bool:
-        if self._searched is None or self._has_shared:  # A new search would take back the work that was given up.
-            return not self._has_shared
+        if self._searched is None:
+            return True
         if self._newly_wide and len(ascent.dual.tuple_index) < self.tuning.most_links * len(ascent.dual.tuple_value):
             return True
         growth: float = ascent.problem.model.entry_count / self._searched.problem.model.entry_count
@@ -142,22 +140,22 @@ class Refinement:
         tree = Tree(problem, ascent.bound)
         tree.close(ascent.discarded)
         if self.with_core:  # The search of a core is no search of the whole.
-            problem.limits.share_out = partial(self._share_out, tree, self.scheduler.work)
+            self._publish(tree, ascent)
         threads = self.scheduler.threads  # Each one copies the dual, and has a trail of about twice its size.
         threads = threads if problem.limits.memory.allows(3 * threads * ascent.dual.nbytes) else 1
         splits = ascent.can_shift_tables
         return problem, [search(tree, ascent.dual, ascent.bound, splits=splits) for _ in range(threads)]
 
-    def _share_out(self, tree: Tree, work_before: float) -> Ints | None:
-        """Only a search that has settled has work to give."""
-        problem = tree.problem
-        if self.scheduler.work < self.tuning.settled_search * work_before + self.tuning.least_shared_work:
-            return None
-        ended = all(task.ended for task in self._searches)
-        if ended or problem.in_root(np.arange(0)) is None or (decisions := tree.part_with_half()) is None:
-            return None
-        self._has_shared = True
-        return problem.in_root(ruled_out(problem.model, decisions))
+    def _publish(self, tree: Tree, ascent: DualAscent) -> None:
+        """So that a cluster's other workers can join the search."""
+        limits, searched = tree.problem.limits, self._searched
+
+        def goes_on() -> bool:
+            return self._searched is searched and not all(task.ended for task in self._searches)
+
+        with limits.lock:
+            limits.searches = [each for each in limits.searches if each.goes_on()]
+            limits.searches.append(OpenSearch(tree, ascent.dual, ascent.bound, ascent.can_shift_tables, goes_on))
 
     def _hand_to_core(self, ascent: DualAscent, shifted: Problem) -> None:
         if self.with_core and shifted.model.is_plain and all(task.ended for task in self._cores):

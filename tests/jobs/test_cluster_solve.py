@@ -7,9 +7,8 @@ import pytest
 from oracle import grid_case, hard_model, random_case
 
 import mapsolve
-from mapsolve import generate
 from mapsolve.jobs import cluster_solve
-from mapsolve.jobs.part_solver import PartSolver, Report
+from mapsolve.jobs.part_solver import Helped, PartSolver, Report, Task
 from mapsolve.jobs.pools import Failure
 from mapsolve.queries.options import make_limits
 from mapsolve.runtime.tracker import Tracker
@@ -29,6 +28,9 @@ class Reluctant:
     def idle(self):
         return 3 - len(self.jobs)
 
+    def width(self):
+        return 3
+
     def addresses(self):
         return []
 
@@ -39,7 +41,7 @@ class Reluctant:
         if not self.jobs:
             return None
         key, [task] = self.jobs.pop(0)
-        if len(task.dead) < self.depth and task.slices_before < 10:
+        if isinstance(task, Task) and len(task.dead) < self.depth and task.slices_before < 10:
             return key, [Report(None, math.inf, self.stopped_by)] if self.stopped_by else Failure("lost")
         return key, [self.solver(task)]
 
@@ -88,34 +90,58 @@ def test_a_real_cluster_solves_and_keeps_a_time_limit(cluster):
 
 
 class Forgetful(Reluctant):
-    """Its slices end after a few steps of the engines, and now and then it loses its solvers."""
+    """Its slices end after a few steps of the engines, in any order, and now and then it loses its solvers."""
 
-    def __init__(self, model, monkeypatch):
-        super().__init__(model, 0)
+    def __init__(self, tracker, optimum, monkeypatch, seed):
+        super().__init__(tracker.model, 0)
         monkeypatch.setattr("mapsolve.jobs.part_solver._LEADING", 0)
-        self.given_up, self.rng, clock = 0, np.random.default_rng(0), itertools.count(1)
-        monkeypatch.setattr(scheduler, "time", type("Clock", (), {"monotonic": lambda: 1e30 * (next(clock) % 15 == 0)}))
+        monkeypatch.setattr(cluster_solve, "_SLICE_SECONDS", 1e-4)
+        self.tracker, self.optimum, self.helped, self.rng = tracker, optimum, [], np.random.default_rng(seed)
+        clock = itertools.count(1)
+        monkeypatch.setattr(scheduler, "time", type("Clock", (), {"monotonic": lambda: 1e30 * (next(clock) % 4 == 0)}))
 
     def collect(self):
-        if self.rng.random() < 0.03:
+        assert self.tracker.bound + self.tracker.offset >= self.optimum - 1e-9
+        if self.rng.random() < 0.01:
             self.solver = pickle.loads(pickle.dumps(self.solver))
-        if finished := super().collect():
-            self.given_up += finished[1][0].given_up is not None
+        if self.rng.random() < 0.1:
+            self.solver._helpers.clear()
+        self.rng.shuffle(self.jobs)
+        if (finished := super().collect()) and isinstance(outcome := finished[1][0], Helped):
+            self.helped.append(outcome.leftover)
         return finished
 
 
+def search_together(model, monkeypatch, seed, pool=Forgetful):
+    expected, tracker = mapsolve.solve(model, threads=1), Tracker(model, {}, make_limits())
+    with monkeypatch.context() as patch, tuned(switched_off=HEURISTICS | {"one-hot", "loose core"}, cheap_work=1):
+        cluster_solve._Search(tracker, workers := pool(tracker, expected.log_value, patch, seed)).run()
+    result = tracker.result("auto")
+    assert (result.status, result.log_value) == ("optimal", pytest.approx(expected.log_value))
+    return workers.helped
+
+
+def dense_model(seed):
+    """By the seed its values are whole, or it has two components."""
+    rng, model = np.random.default_rng(seed), mapsolve.FactorGraph()
+    for _ in range(1 + (seed % 3 == 0)):
+        pairs = np.array(list(itertools.combinations(model.add_variables(19, 3), 2)))
+        model.add_factors(pairs, rng.normal(0, 3, (len(pairs), 3, 3)).round(0 if seed % 2 else 9), log=True)
+    model.add_factor([0], [1, 0, 1])
+    model.add_factor([1, 2], np.eye(3)[::-1])
+    return model
+
+
 def test_open_nodes_that_change_hands_are_all_searched(monkeypatch):
-    given_up = 0
-    for seed in range(8):
-        model = generate.complete(19, states=3, kind="mixed", seed=seed)
-        model.add_factor([0], [1, 0, 1])
-        model.add_factor([1, 2], np.eye(3)[::-1])
-        expected, tracker = mapsolve.solve(model, threads=1), Tracker(model, {}, make_limits())
-        with (
-            monkeypatch.context() as patch,
-            tuned(switched_off=HEURISTICS, cheap_work=1, settled_search=1, least_shared_work=0),
-        ):
-            cluster_solve._Search(tracker, pool := Forgetful(tracker.model, patch)).run()
-        result, given_up = tracker.result("auto"), given_up + pool.given_up
-        assert (result.status, result.log_value) == ("optimal", pytest.approx(expected.log_value))
-    assert given_up > 3
+    helped = [each for seed in range(9) for each in search_together(dense_model(seed), monkeypatch, seed)]
+    assert sum(each is None for each in helped) > 3
+    assert sum(each is not None and each.best is not None for each in helped) > 3
+
+
+def test_the_nodes_of_a_helper_that_fails_go_back_to_the_owner(monkeypatch):
+    class Failing(Forgetful):
+        def collect(self):
+            finished = super().collect()
+            return (finished[0], Failure("died")) if finished and isinstance(finished[1][0], Helped) else finished
+
+    assert search_together(dense_model(1), monkeypatch, 1, Failing)
