@@ -43,6 +43,7 @@ from mapsolve.strategy.assignments import add_assignment_engines
 from mapsolve.strategy.coverings import add_covering_engine
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
+from proofs import COURSES, certified_by
 from structured import KINDS
 
 SECONDS = 0.3
@@ -245,10 +246,12 @@ def results(model, evidence, seed):
             yield "labelling", without_short_cuts(model, evidence, threads=1 + seed % 2, **options)
     yield "ve", mapsolve.solve(model, evidence, method="ve", **options)
     yield from engine_results(model, evidence)
-    if seed % 4 == 0:
-        yield "certified", (result := mapsolve.solve(model, evidence, certificate=True, threads=1, **options))
-        yield "verified", (verdict := mapsolve.verify(model, result.certificate, evidence))
-        assert verdict.valid, verdict.reason
+    course = list(COURSES)[seed // 2 % len(COURSES)]
+    certified = partial(certified_by, course) if seed % 2 else partial(mapsolve.solve, certificate=True)
+    yield "certified", (result := certified(model, evidence, **options))
+    yield "verified", (verdict := mapsolve.verify(model, result.certificate, evidence))
+    assert verdict.valid, verdict.reason
+    assert verdict.status == result.status or result.stopped_by
     if seed % 20 == 0 and model.flat.entry_count < 1000:  # These start slowly.
         for method in "ilp", "lp":
             yield method, mapsolve.solve(model, evidence, method=method, time_limit=2)

@@ -14,9 +14,21 @@ import mapsolve
 from mapsolve.model.certificate import Step
 from mapsolve.runtime.tuning import tuned
 
-PROVERS = {"ascent", "search", "loose core", "cuts", "semidefinite", "cores", "covering", "bit sets", "cliques"}
+PROVERS = {
+    "ascent",
+    "search",
+    "loose core",
+    "cuts",
+    "semidefinite",
+    "cores",
+    "covering",
+    "bit sets",
+    "cliques",
+    "labelling",
+}
 NO_ELIMINATION = {"cheap_work": 1, "cheap_passes": 0, "cheap_bits": 1, "pairwise_bits": 1, "dearer_work": ()}
 PACKING_AT_ONCE = {"dense_packing": 0, "sparse_packing_delay": 0}
+LABELLING_AT_ONCE = {"labelling_entries": 0, "labelling_sharing": 0, "tiny_entries": 0, "largest_core": 1}
 # The provers that may run, and the numbers that let them start at once.
 COURSES = {
     "ascent": ({"ascent", "loose core", "search"}, {"search_share": 1e-3, "cheap_bits": 4}),
@@ -27,6 +39,7 @@ COURSES = {
     "covering": ({"covering"}, {"long_row": 0, "least_closed": -1}),
     "bit sets": ({"bit sets"}, PACKING_AT_ONCE | {"least_rivals": -1}),
     "cliques": ({"cliques"}, PACKING_AT_ONCE | {"most_rivals": 1e9, "clique_delay": 0}),
+    "labelling": ({"labelling", "loose core", "ascent", "search"}, LABELLING_AT_ONCE),
 }
 
 
@@ -99,9 +112,19 @@ def twin_case(seed):
     return Case([3] * 9, [*first.factors, *moved, ([4, 5], np.where(np.eye(3)[::-1], 0, -np.inf))])
 
 
+def label_case(seed, count=7):
+    """One shared table on a dense graph."""
+    rng, case = np.random.default_rng(seed), Case([3] * count, [])
+    table, pairs = rng.normal(size=(3, 3)), [rng.permutation(pair) for pair in itertools.combinations(range(count), 2)]
+    case.model.add_factors(pairs, table, log=True)
+    case.model.add_factors(np.arange(count)[:, None], scores := rng.normal(size=(count, 3)), log=True)
+    case.factors += [*((pair.tolist(), table) for pair in pairs), *(([v], row) for v, row in enumerate(scores))]
+    return case
+
+
 def varied_case(seed):
     makers = (lambda: random_case(seed, density=3)), (lambda: complete_case(seed, 3, 7)), (lambda: twin_case(seed))
-    return (*makers, lambda: structured_case(seed))[seed % 4]()
+    return (*makers, lambda: structured_case(seed), lambda: clause_case(seed, rows=1))[seed % 5]()
 
 
 # For each course, cases that its prover can close, and the kind of step with which it does.
@@ -114,6 +137,7 @@ CASES = {
     "covering": (lambda seed: clause_case(seed, rows=seed % 3) if seed % 4 else facility_case(seed), "prices"),
     "bit sets": (lambda seed: packing_case(seed, soft=True), "colouring"),
     "cliques": (packing_case, "prices"),
+    "labelling": (label_case, "excerpt"),
 }
 
 

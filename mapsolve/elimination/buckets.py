@@ -10,7 +10,7 @@ from mapsolve.kernels.base import Stop
 from mapsolve.model.certificate import Step
 from mapsolve.model.flat import FlatModel
 from mapsolve.structure.orders import Plan
-from mapsolve.support.arrays import Floats, Ints, gather_runs, starts_of
+from mapsolve.support.arrays import Floats, Ints, starts_of
 
 
 class StoppedError(Exception):
@@ -68,10 +68,6 @@ class Elimination:
         plan = self.plan
         buckets = np.append(plan.factor_buckets[plan.model.arities > 0], plan.parents)
         return [Step("eliminate", (plan.order, *plan.message_scopes(), buckets))]
-
-    def places(self) -> Ints:
-        """Where each state of what is left lies among those of the whole."""
-        return gather_runs(self.plan.model.state_start, self.remaining_variables)[1]
 
     @property
     def log_value(self) -> float:

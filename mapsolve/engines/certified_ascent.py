@@ -19,6 +19,7 @@ from mapsolve.presolve.restriction import Unchanged
 from mapsolve.relaxation.dual import LIVE, Dual
 from mapsolve.runtime.problem import Problem, Reduced
 from mapsolve.support.arrays import Floats, gather_runs, starts_of
+from mapsolve.support.errors import LimitError
 
 _ROUNDED_SHIFTS = 4  # A cancelled shift that dwarfs the tolerance seldom comes alone.
 
@@ -115,8 +116,11 @@ def without_deep_entries(problem: Problem) -> Problem:
     model, cutoff = problem.model, problem.cutoff
     if not cutoff > -math.inf:
         return problem
-    tables = Tables.of(model, problem.limits.memory)
-    lost = tables.entry_ceilings() <= cutoff - tables.bound
+    try:
+        tables = Tables.of(model, problem.limits.memory)
+        lost = tables.entry_ceilings() <= cutoff - tables.bound
+    except LimitError:
+        return problem
     values = np.where(lost, -np.inf, model.values[gather_runs(model.table_start, model.table_of)[1]])
     pruned = model.replace(table_of=np.arange(model.factor_count), table_start=tables.layout.start, values=values)
     bits = np.packbits(np.append(lost, np.zeros(-len(lost) % 64, bool)), bitorder="little").view("<i8")

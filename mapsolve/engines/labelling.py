@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from functools import partial
 from itertools import chain
 
 import numpy as np
 
 from mapsolve.kernels.labelling.convex import ConvexMoves
 from mapsolve.kernels.labelling.moves import Moves
+from mapsolve.model.certificate import LEAF, Proof, Step, chained, proof_of
 from mapsolve.relaxation.labelling import LabelDual, Losses
 from mapsolve.runtime.problem import Problem, Steps
 from mapsolve.structure.labelling import Labelling
@@ -37,6 +40,7 @@ class LabelAscent:
         self.states = np.empty(0, np.int64) if problem.states is None else problem.states[dual.order]
         self._moves, self._expansions = [Moves(dual.graph) for _ in range(dual.team.seats)], 0
         self._offered = self.states.copy()
+        self._steps: Callable[[Ints], list[Step]] | None = None
         self._coasts, self._momentum = True, _MOMENTUM
         spreads = np.array([np.ptp(table.entries) for table in labelling.tables])
         self._spread = float(np.mean(labelling.weights * spreads[labelling.table_of]))
@@ -58,8 +62,17 @@ class LabelAscent:
         # After an overshoot comes a round without momentum, in which the bound cannot rise.
         self._coasts = self.bound < earlier or not self._coasts
         self._momentum *= self._coasts
-        self.problem.tighten(self.bound)
+        self._steps = self.dual.excerpt_steps(self.problem.model) if self.problem.certified else None
+        self.report(self.problem)
         yield self.dual.pass_work + self.dual.measure_work
+
+    def opening(self, nodes: Ints) -> Proof | None:
+        """The steps to the excerpt of these nodes, if the problem is certified."""
+        return partial(self._steps, nodes) if self._steps else None
+
+    def report(self, problem: Problem) -> None:
+        """Give the bound to a problem with the same model."""
+        problem.tighten(self.bound, chained(self.opening(np.empty(0, np.int64)), proof_of(LEAF)))
 
     def _fuse(self, proposal: Ints) -> float:
         if not len(self.states):

@@ -101,9 +101,6 @@ class Unchanged:
     def kept_factors(self) -> Ints:
         return np.arange(self.model.factor_count)
 
-    def places(self) -> Ints:
-        return np.arange(self.model.state_start[-1])
-
     def undo(self, states: Ints) -> Ints:
         return states
 

@@ -52,13 +52,6 @@ class Chain:
             states = reduction.undo(states)
         return states
 
-    def places(self) -> Ints:
-        """Where each state of the last model lies among those of the first."""
-        places = np.arange(self.model.state_start[-1])
-        for reduction in reversed(self._reductions):
-            places = reduction.places()[places]
-        return places
-
     def project(self, states: Ints) -> Ints:
         for reduction in self._reductions:
             states = reduction.project(states)

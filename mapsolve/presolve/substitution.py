@@ -8,7 +8,7 @@ from mapsolve.kernels.base import Stop
 from mapsolve.kernels.presolve.substitution import Substituter
 from mapsolve.model.certificate import Step
 from mapsolve.model.flat import FlatModel
-from mapsolve.support.arrays import Ints, gather_runs
+from mapsolve.support.arrays import Ints
 
 
 class Substitution:
@@ -18,7 +18,7 @@ class Substitution:
         substituter = Substituter(model, stop)
         self._sources, self._image_start, self._images, self._pairs = substituter.find()
         self._kept = np.flatnonzero(self._sources < 0)
-        self.model, self._state_start = model, model.state_start
+        self.model = model
         if len(self._kept) < model.variable_count:
             self._touched = touched = np.logical_or.reduceat(
                 self._sources[model.scope_vars] >= 0, model.scope_start[:-1]
@@ -40,6 +40,3 @@ class Substitution:
 
     def project(self, states: Ints) -> Ints:
         return states[self._kept]
-
-    def places(self) -> Ints:
-        return gather_runs(self._state_start, self._kept)[1]

@@ -16,6 +16,7 @@ from mapsolve.kernels.labelling.graph import LabelGraph
 from mapsolve.kernels.labelling.pruning import Pruning
 from mapsolve.kernels.labelling.residuals import Residuals
 from mapsolve.kernels.labelling.sweeps import Sweeps
+from mapsolve.model.certificate import Step
 from mapsolve.model.flat import FlatModel
 from mapsolve.structure.labelling import Labelling, Shape, SharedTable
 from mapsolve.support.arrays import Floats, Ints, Mask, starts_of
@@ -128,6 +129,10 @@ class LabelDual:
             self._earlier_shifts, momentum = (earlier := zeros(count * sweeps.width, np.float32)), 0
         self._each_share(lambda edges: sweeps.coast(edges.start, edges.stop, momentum, earlier), count)
 
+    def excerpt_steps(self, model: FlatModel) -> Callable[[Ints], list[Step]]:
+        """For the shifts as they are now: the steps from the model to the `Excerpt` of some nodes with all labels."""
+        return partial(_excerpt_steps, model, self.order, *self._sweeps.stored_shifts())
+
     def drop_momentum(self) -> None:
         """This frees two fifths of the memory of an image's dual."""
         self._earlier_shifts = None
@@ -173,6 +178,21 @@ class LabelDual:
         Residuals(self._sweeps).write_tables(label_start, labels, edge_start, values)
         if self.stop.raised:
             raise StoppedError
+
+
+def _excerpt_steps(model: FlatModel, order: Ints, shifts: Floats, unit: float, nodes: Ints) -> list[Step]:
+    """Edges are the pair tables in the order of their earlier nodes."""
+    pairs = order.argsort()[model.scope_vars[model.scope_start[:-1][model.arities == 2, None] + np.arange(2)]]
+    by_edge, places = np.argsort(pairs.min(axis=1), kind="stable"), np.full(len(order), -1)
+    places[nodes] = np.arange(len(nodes))
+    amounts = np.multiply(shifts[by_edge.argsort()].ravel(), unit, dtype=float)
+    inner = by_edge[(places[pairs[by_edge]] >= 0).all(axis=1)]
+    scope_start = starts_of(np.repeat([1, 2], [len(nodes), len(inner)]))
+    variables, hosts = np.append(places[nodes], places[np.sort(pairs[inner])]), len(nodes) + inner.argsort()
+    return [
+        Step("excerpt", (pairs.argmin(axis=1), order[nodes]), amounts),
+        Step("merge", (scope_start, variables, np.append(hosts, places[nodes]))),
+    ]
 
 
 class Excerpt:

@@ -13,6 +13,7 @@ from mapsolve.model.result import Progress, Result, Status
 from mapsolve.presolve.restriction import Restriction
 from mapsolve.runtime.tracker import Tracker
 from mapsolve.strategy.auto import offer_greedy, solve_automatically
+from mapsolve.support.errors import LimitError
 
 _MOST_ERROR = 16 * CHECKER_ROUNDING  # What a claim allows for, relative to the magnitude of the answer.
 
@@ -70,7 +71,10 @@ def _as_checked(whole: Tracker, observed: Mapping[int, int], result: Result, cer
     """Where values are so large that the checker's rounding may exceed the tolerance, only the checker can tell."""
     from mapsolve.certificate.checker import check
 
-    verdict = check(whole.graph, observed, whole.precision, certificate, whole.limits.memory)
+    try:
+        verdict = check(whole.graph, observed, whole.precision, certificate, whole.limits.memory)
+    except LimitError:
+        return replace(result, status=Status.FEASIBLE, upper_bound=certificate.upper_bound, stopped_by="memory_limit")
     if verdict.status == "optimal":
         return result
     return replace(result, status=Status.FEASIBLE, upper_bound=verdict.upper_bound, stopped_by="precision")

@@ -12,6 +12,7 @@ from collections.abc import Callable
 import numpy as np
 
 from mapsolve.engines.labelling import LabelAscent
+from mapsolve.model.certificate import Proof, chained
 from mapsolve.relaxation.labelling import Excerpt, Losses
 from mapsolve.runtime.problem import Problem, Steps
 from mapsolve.support.arrays import Floats, Ints, Mask
@@ -33,12 +34,20 @@ def starting_work(problem: Problem, excerpt: Excerpt) -> float:
     return _ENTRY_WORK * excerpt.entry_count + _FACTOR_WORK * excerpt.open_count if fits else np.inf
 
 
+def live_labels(ascent: LabelAscent, nodes: Ints, margins: Floats) -> Mask:
+    """A certified solve leaves pruning to the general engines, which can justify it."""
+    if ascent.problem.certified:
+        return np.ones((len(nodes), ascent.dual.label_count), bool)
+    return ascent.dual.prune(nodes, margins, ascent.states)
+
+
 class _Patches(Problem):
     """The terms outside count at their best, so its bounds hold for the whole, but its assignments may not."""
 
-    def __init__(self, whole: Problem, excerpt: Excerpt, slack: float) -> None:
+    def __init__(self, whole: Problem, excerpt: Excerpt, slack: float, opening: Proof | None) -> None:
         super().__init__(excerpt.model, whole.limits)
         self.whole, self._slack, self.bound = whole, slack, excerpt.model.ceiling
+        self.certified, self._opening = whole.certified, opening
 
     @property
     def slack(self) -> float:
@@ -52,7 +61,7 @@ class _Patches(Problem):
         pass
 
     def _tightened(self) -> None:
-        self.whole.tighten(self.bound)
+        self.whole.tighten(self.bound, chained(self._opening, self.proof))
 
 
 class LabelCore:
@@ -95,7 +104,9 @@ class LabelCore:
             slack = self._slack * self._excerpt.entry_count / entries
             if large := self._excerpt.entry_count > _WORTH_COLLECTING:
                 self.dual.drop_momentum()
-            self._patches = patches = _Patches(self.problem, self._excerpt, slack)
+            self._patches = patches = _Patches(
+                self.problem, self._excerpt, slack, self.ascent.opening(self._excerpt.nodes)
+            )
             patches.offer(self._excerpt.states_of(self.ascent.states[self._excerpt.nodes]))
             yield from solver(patches)
             work = self.harvest()
@@ -123,6 +134,8 @@ class LabelCore:
         return work
 
     def _smallest_patches(self, excerpt: Excerpt) -> Excerpt:
+        if self.problem.certified:
+            return excerpt
         entries = excerpt.entries_by(self._patch_of)
         sizes = np.sort(entries[entries > 0])
         largest = sizes[max(0, np.searchsorted(sizes.cumsum(), max(_BATCH_ENTRIES, _BATCH_SHARE * sizes.sum())) - 1)]
@@ -140,6 +153,8 @@ class LabelCore:
         self._unsolved |= added
         if not self._unsolved.any():
             return None
+        if self.problem.certified:  # A proof holds one excerpt, so all patches are solved together.
+            self._unsolved, self._unclosed = self._core.copy(), 0.0
         self._patch_of = patch_of = graph.components(self._core)
         edges = np.flatnonzero(self._core[earlier] & self._core[later])
         changed: Mask = np.bincount(patch_of[self._unsolved], minlength=len(added)) > 0
@@ -149,8 +164,6 @@ class LabelCore:
             return np.add(inside, np.bincount(patch_of[self._core], losses.nodes[self._core], len(added)), dtype=float)
 
         nodes = np.flatnonzero(changed[patch_of])
-        live = self.dual.prune(
-            nodes, by_patch(self.ascent.losses)[patch_of[nodes]] * (1 + _SUMMING_ERROR), self.ascent.states
-        )
+        live = live_labels(self.ascent, nodes, by_patch(self.ascent.losses)[patch_of[nodes]] * (1 + _SUMMING_ERROR))
         proved_loss = float(by_patch(self._losses)[~changed].sum()) * (1 - _SUMMING_ERROR) - self._unclosed
         return Excerpt(self.dual, nodes, live, self.ascent.bound - max(0.0, proved_loss))

@@ -16,7 +16,7 @@ from mapsolve.presolve.restriction import Restriction
 from mapsolve.relaxation.labelling import Excerpt, LabelDual
 from mapsolve.runtime.lattice import in_whole_steps
 from mapsolve.runtime.problem import Problem, Reduced, Steps
-from mapsolve.strategy.label_cores import LabelCore, starting_work
+from mapsolve.strategy.label_cores import LabelCore, live_labels, starting_work
 from mapsolve.strategy.refinement import solve_alone
 from mapsolve.strategy.shrinking import simplified
 from mapsolve.structure.labelling import Labelling
@@ -117,7 +117,7 @@ class LabelRounds:
         if budget <= self._core_budget:
             return None
         self._next_core = tuning.label_core_spacing * swept
-        self._stepped.tighten(self.ascent.bound)
+        self.ascent.report(self._stepped)
         core = self._core()
         headroom = tuning.brisk_headroom if self._shrinkage < tuning.brisk_shrinkage else tuning.label_core_headroom
         needed = headroom * core.work if tuning.allows("loose core") else math.inf
@@ -155,7 +155,7 @@ class LabelRounds:
         """The whole without the labels that cannot beat the cutoff, unless it is too dear for the general engines."""
         problem, nodes = self._stepped, np.arange(len(self.ascent.states))
         cutoff, bound = problem.cutoff, self.ascent.bound
-        live = self.dual.prune(nodes, np.full(len(nodes), bound - cutoff), self.ascent.states)
+        live = live_labels(self.ascent, nodes, np.full(len(nodes), bound - cutoff))
         excerpt = Excerpt(self.dual, nodes, live, bound)
         work = starting_work(problem, excerpt)
         if work == most_work == math.inf and self._progress() < self.tuning.spent_sweeps and not self._moves_gained:

@@ -12,7 +12,7 @@ from mapsolve.strategy.scheduler import Scheduler
 def before_general_engines(problem: Problem, general: Callable[[Problem], None]) -> None:
     """Solve it as a labelling problem if it is one, and give what is left to `general`, which takes no weights."""
     finish, tuning = partial(_with_weights_applied, general), problem.limits.tuning
-    if _may_be_labelling(problem) and tuning.allows("labelling") and not problem.certified:
+    if _may_be_labelling(problem) and tuning.allows("labelling"):
         from mapsolve.strategy.label_rounds import LabelRounds
         from mapsolve.structure.labelling import as_labelling
 

@@ -49,9 +49,9 @@ def test_altered_and_dropped_steps_never_give_a_false_bound(proofs):
     rng, rejected = np.random.default_rng(0), set()
     for case, certificate in proofs:
         best, kinds = exact_optimum(case), np.array([each.kind for each in certificate.steps])
-        for kind in np.unique(kinds).repeat(5):
+        for kind, turn in itertools.product(np.unique(kinds), range(5)):
             steps, at = list(certificate.steps), rng.choice(np.flatnonzero(kinds == kind))
-            steps[at : at + 1] = [altered(steps[at], rng)] if rng.random() < 0.9 else []
+            steps[at : at + 1] = [altered(steps[at], rng)] if turn else []
             verdict = mapsolve.verify(case.model, replace(certificate, steps=tuple(steps)), case.evidence)
             assert verdict.upper_bound >= best
             rejected |= set() if verdict.valid else {kind}
@@ -81,7 +81,7 @@ def random_dives(rng, case, unit):
     def below(depth):
         events = rng.integers(len(case.factors), size=rng.integers(12)).tolist()
         events += [LIMIT, int(rng.uniform(1, 12) / unit)] * (rng.random() < 0.1)
-        events += [PART, *below(depth + 2), *events[:1]] if rng.random() < 0.3 and depth < 6 else []
+        events += [PART, *below(depth + 2), 0] if rng.random() < 0.3 and depth < 6 else []
         if depth > 5 or rng.random() < 0.1:
             return [*events, CLOSE]
         return [*events, BRANCH, rng.integers(3 * sum(case.sizes)), *below(depth + 1), *below(depth + 1)]

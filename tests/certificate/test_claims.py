@@ -117,5 +117,5 @@ def test_weights_and_structured_factors_count():
     verdict = mapsolve.verify(model, Certificate(-4.5, 0, FIRST, steps))
     assert (verdict.status, verdict.log_value, verdict.upper_bound) == ("feasible", -4.5, pytest.approx(-1))
     model.add_clause({0: 0}, penalty=7)
-    verdict = mapsolve.verify(model, Certificate(-4.5, -4.5, FIRST, steps))
+    verdict = mapsolve.verify(model, Certificate(-4.5, -4.5, FIRST, (elimination(4), LEAF)))
     assert (verdict.valid, verdict.status) == (True, "optimal")

@@ -61,7 +61,7 @@ def kinds_of(result):
 @pytest.mark.parametrize("threads", [1, 2])
 def test_each_prover_justifies_its_bounds(course, threads):
     (make, kind), kinds = CASES[course], Counter()
-    for seed in range(12 * threads, 12 * threads + 12):
+    for seed in range(12 * threads - 12, 12 * threads):
         result, _ = solve_and_verify(case := make(seed), course, threads=threads)
         case.assert_solved(result)
         kinds += kinds_of(result)
@@ -127,6 +127,7 @@ def test_a_knapsack_too_large_as_tables_is_certified_by_its_prices():
     [
         (mapsolve.generate.bayesian_network(100, 3), "search"),
         (mapsolve.generate.complete(45, field=0.1), "semidefinite"),
+        (mapsolve.generate.grid(30, coupling=3), "cycles"),
     ],
 )
 def test_a_model_too_wide_for_elimination_is_closed(model, kind):
@@ -157,12 +158,6 @@ def test_a_floor_above_the_optimum_is_certified_infeasible():
     assert solve_and_verify(case)[1].status == "infeasible"
 
 
-def test_a_grid_too_wide_for_elimination_is_closed_by_cycles():
-    result, verdict = solve_and_verify(grid_case(1, 26, 26, coupling=3))
-    assert verdict.status == "optimal"
-    assert "cycles" in {step.kind for step in result.certificate.steps}
-
-
 @pytest.mark.parametrize("options", [{"time_limit": 0}, {"time_limit": 0.4}, {"gap": 400}])
 def test_a_stopped_run_certifies_its_bound(options):
     case = complete_case(0, 4, 30)
@@ -178,10 +173,9 @@ def test_other_methods_leave_no_certificate():
         mapsolve.solve(grid_case(0, 2, 2).model, method="ve", certificate=True)
 
 
-def test_the_memory_limit_ends_a_proof_or_refuses_it():
+def test_a_proof_does_without_what_does_not_fit_or_is_refused():
     model = complete_case(0, 4, 14).model
-    result = mapsolve.solve(model, certificate=True, threads=1, memory_limit="300K")
-    assert (result.status, result.stopped_by) == ("feasible", "memory_limit")
-    assert mapsolve.verify(model, result.certificate).upper_bound == pytest.approx(result.upper_bound)
+    result = mapsolve.solve(model, certificate=True, threads=1, memory_limit="150K")
+    assert mapsolve.verify(model, result.certificate).status == result.status == "optimal"
     with pytest.raises(mapsolve.LimitError, match="above the memory limit"):
         mapsolve.solve(model, certificate=True, memory_limit="10K")

@@ -55,6 +55,15 @@ class Sweeps(Kernel):
             self.load_tables()
             self.load_strengths()
 
+    def stored_shifts(self) -> tuple[Any, float]:
+        """A copy of each edge's row, and the unit."""
+        array = np.empty((self.graph.edge_count, self.graph.label_count), np.float32)
+        rows = cython.declare(f32[:, ::1], array)
+        for edge in range(self.graph.edge_count):
+            for label in range(self.graph.label_count):
+                rows[edge, label] = self.shifts[edge * self.width + label]
+        return array, self.unit
+
     def load(self, first: i64, last: i64) -> None:
         """Each node must be loaded before its first visit."""
         with nogil:
