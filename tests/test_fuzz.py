@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 from global_functions import Problem
 from network_files import FILES
-from oracle import complete_case
-from proofs import hobble
+from proofs import CASES as PROVABLE
+from proofs import certified_by
 
 import mapsolve
 from mapsolve.formats.certificates import write_certificate
@@ -144,11 +144,10 @@ def mutated_archive(data, rng):
     return archive.getvalue()
 
 
-@pytest.mark.parametrize(("states", "options"), [(2, {}), (3, {"search": True}), (2, {"semidefinite": True})])
-def test_mutated_certificates_vouch_for_nothing_false(tmp_path, monkeypatch, states, options):
-    hobble(monkeypatch, **options)
-    case, rejected = complete_case(1, states), 0
-    write_certificate(mapsolve.solve(case.model, certificate=True, threads=1).certificate, tmp_path / "proof")
+@pytest.mark.parametrize("course", PROVABLE)
+def test_mutated_certificates_vouch_for_nothing_false(tmp_path, course):
+    case, rejected = PROVABLE[course][0](1), 0
+    write_certificate(certified_by(course, case.model, case.evidence).certificate, tmp_path / "proof")
     data, best = (tmp_path / "proof").read_bytes(), case.optimum()
     for seed in range(CASES):
         with suppress(mapsolve.MapsolveError):

@@ -32,12 +32,6 @@ class _Unpruned(Problem):
 
     slack, cutoff = 0.0, -math.inf
 
-    def _improved(self, states: Ints) -> None:
-        pass
-
-    def _tightened(self) -> None:
-        pass
-
 
 def _as_model(program: Program) -> FlatModel:
     """A table per factor with the program's losses, capped so that none drowns the others."""

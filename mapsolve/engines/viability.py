@@ -8,7 +8,7 @@ from mapsolve.engines.ascent import DualAscent
 from mapsolve.model.flat import FlatModel
 from mapsolve.presolve.restriction import Restriction
 from mapsolve.runtime.problem import Limits, Problem
-from mapsolve.support.arrays import Ints, Mask
+from mapsolve.support.arrays import Mask
 
 
 class _Above(Problem):
@@ -25,12 +25,6 @@ class _Above(Problem):
     @property
     def cutoff(self) -> float:
         return self._cutoff
-
-    def _improved(self, states: Ints) -> None:
-        pass
-
-    def _tightened(self) -> None:
-        pass
 
 
 def viable_states(model: FlatModel, cutoff: float, limits: Limits) -> Mask | None:

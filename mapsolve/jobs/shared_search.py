@@ -124,12 +124,6 @@ class Helper(Problem):
     def cutoff(self) -> float:
         return max(self._cutoff, self.value + self._slack)
 
-    def _improved(self, states: Ints) -> None:
-        pass
-
-    def _tightened(self) -> None:
-        pass
-
     def work_on(self, deal: Deal, seconds: float) -> Leftover:
         self._cutoff, self._slack, end = max(self._cutoff, deal.cutoff), deal.slack, time.monotonic() + seconds
         self._tree.take_on(deal.nodes, math.inf)  # So the tree never counts as exhausted.

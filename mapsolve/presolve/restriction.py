@@ -101,6 +101,9 @@ class Unchanged:
     def kept_factors(self) -> Ints:
         return np.arange(self.model.factor_count)
 
+    def steps(self) -> list[Step]:
+        return []
+
     def undo(self, states: Ints) -> Ints:
         return states
 

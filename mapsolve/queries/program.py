@@ -21,7 +21,7 @@ from mapsolve.model.factor import name_list
 from mapsolve.model.graph import FactorGraph
 from mapsolve.model.variables import Assignment
 from mapsolve.presolve.restriction import Restriction, Unchanged, condition
-from mapsolve.queries.evidence import absorbed
+from mapsolve.queries.evidence import SoftEvidence, absorbed
 from mapsolve.queries.options import ModelSource, as_model, make_limits
 from mapsolve.relaxation.export import lp_text, mps_text
 from mapsolve.relaxation.hierarchy import SEMIDEFINITE, cluster_size, clusters_up_to
@@ -287,6 +287,7 @@ def integer_program(
     model: ModelSource,
     evidence: Assignment | None = None,
     *,
+    soft_evidence: SoftEvidence | None = None,
     relaxation: Level = "local",
     memory_limit: float | str | None = None,
 ) -> IntegerProgram:
@@ -294,7 +295,7 @@ def integer_program(
 
     `relaxation` is a name or a list of clusters, as for `relax`; it changes the program's LP, not its optimum.
     """
-    model, observed = absorbed(as_model(model), evidence)
+    model, observed = absorbed(as_model(model), evidence, soft_evidence)
     if isinstance(relaxation, str) and relaxation == "cycle":
         raise InputError("cycle inequalities are too many to list; use relax, or clusters-3, which implies them")
     if isinstance(relaxation, str) and relaxation in SEMIDEFINITE:

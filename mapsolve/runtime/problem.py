@@ -75,10 +75,10 @@ class Problem:
         raise NotImplementedError
 
     def _improved(self, states: Ints) -> None:
-        raise NotImplementedError
+        """Pass a better assignment on, if anyone else has a use for it."""
 
     def _tightened(self) -> None:
-        raise NotImplementedError
+        """The same for a bound."""
 
     @property
     def solved(self) -> bool:

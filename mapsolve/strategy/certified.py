@@ -10,7 +10,6 @@ from mapsolve.model.certificate import LEAF, Certificate, proof_of
 from mapsolve.model.decomposition import for_certificates
 from mapsolve.model.precision import CHECKER_ROUNDING, magnitude_at
 from mapsolve.model.result import Progress, Result, Status
-from mapsolve.presolve.restriction import Restriction
 from mapsolve.runtime.tracker import Tracker
 from mapsolve.strategy.auto import offer_greedy, solve_automatically
 from mapsolve.support.errors import LimitError
@@ -60,8 +59,9 @@ def solve_with_certificate(
     if claimed > -math.inf:
         claimed += _MOST_ERROR * magnitude + (0 if tracker.precision.counts_steps(magnitude) else tolerance)
     assert tracker.proof
-    conditioning = tracker.conditioning.steps() if isinstance(tracker.conditioning, Restriction) else []
-    certificate = Certificate(result.log_value, claimed, result.states, (*conditioning, *tracker.proof()))
+    certificate = Certificate(
+        result.log_value, claimed, result.states, (*tracker.conditioning.steps(), *tracker.proof())
+    )
     result = replace(result, variables=whole.graph.variables, certificate=certificate)
     is_in_doubt = result.status == "optimal" and CHECKER_ROUNDING * magnitude > tolerance
     return _as_checked(whole, observed, result, certificate) if is_in_doubt else result

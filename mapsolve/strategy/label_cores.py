@@ -57,9 +57,6 @@ class _Patches(Problem):
     def cutoff(self) -> float:
         return max(self.whole.cutoff, self.value + self._slack)
 
-    def _improved(self, states: Ints) -> None:
-        pass
-
     def _tightened(self) -> None:
         self.whole.tighten(self.bound, chained(self._opening, self.proof))
 

@@ -52,7 +52,7 @@ def test_truncated_and_damaged_files_get_one_line(command, tmp_path):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"mapsolve_certificate": 4}, "has version 4, and this mapsolve reads up to 3"),
+        ({"mapsolve_certificate": 5}, "has version 5, and this mapsolve reads up to 4"),
         ({"numbers": np.array([print], object)}, "Object arrays cannot be loaded"),
         ({"integers": np.zeros(3)}, "integers must be a flat array of int64"),
         ({"kinds": np.array([99])}, "only known kinds"),

@@ -139,3 +139,9 @@ def test_an_export_keeps_the_penalty_that_evidence_has_settled(suffix, sign, tmp
     model.add_all_different(model.add_variables(12, 12), penalty=5)
     mapsolve.integer_program(model, {0: 0, 1: 0}).write(path := tmp_path / f"program.{suffix}")
     assert sign * optimum_of(path) == pytest.approx(-5)
+
+
+def test_soft_evidence_joins_the_objective():
+    model = mapsolve.generate.chain(3)
+    plain, weighed = (mapsolve.integer_program(model, soft_evidence=soft) for soft in (None, {0: [1, 9]}))
+    assert weighed.objective.sum() == pytest.approx(plain.objective.sum() + np.log(9))
