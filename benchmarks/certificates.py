@@ -1,6 +1,6 @@
 """What a certificate costs to make and to check, beside a plain solve.
 
-With paths of models as arguments, it certifies those instead, for up to 60 s each.
+With paths of models as arguments, it certifies those instead, for up to 20 s each.
 """
 
 import os
@@ -36,7 +36,7 @@ def timed(job):
 
 
 def report(name, model, evidence, path):
-    solve = partial(mapsolve.solve, model, evidence, threads=1, time_limit=60)
+    solve = partial(mapsolve.solve, model, evidence, threads=1, time_limit=20)
     result, solving = timed(partial(solve, certificate=True))
     mapsolve.write_certificate(result.certificate, path)
     verdict, checking = timed(partial(mapsolve.verify, model, path, evidence))

@@ -50,7 +50,7 @@ def solve(
     A time limit (seconds), an absolute `gap` or Ctrl-C ends the search early, with the best assignment so far and a
     valid bound. `start` is an assignment to improve on, and `order` an elimination order for the method "ve".
     `on_progress` is called from this thread with each improvement, and stops the solve by returning True. With
-    `certificate`, the result carries a proof for `verify`, and its bound and status are those that the proof reached.
+    `certificate`, the result carries a proof for `verify`, and only bounds that it can prove count.
     """
     call = _Call(
         as_model(model),

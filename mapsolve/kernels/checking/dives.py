@@ -232,8 +232,12 @@ class Shifts:
             count += own[state] > -INFINITY
         for their_state in range(self.size(other)):
             line, shift = cython.address(self.values[self.row_start[table] + their_state * across]), theirs[their_state]
-            for place in range(count if shift > -INFINITY else 0):
-                marginal[live[place]] = max(marginal[live[place]], line[live[place] * down] + shift)
+            if shift > -INFINITY and down == 1 and count:  # Neighbouring entries suit the vector unit, dead or not.
+                for state in range(live[0], live[count - 1] + 1):
+                    marginal[state] = max(marginal[state], line[state] + shift)
+            elif shift > -INFINITY:
+                for place in range(count):
+                    marginal[live[place]] = max(marginal[live[place]], line[live[place] * down] + shift)
         for state in range(size):
             marginal[state] += own[state]
 
