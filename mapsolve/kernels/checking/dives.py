@@ -19,7 +19,6 @@ MOST_EQUALS = cython.declare(cython.const[i64], 4)  # Among more variables, each
 TOP = cython.declare(cython.const[i64], 0)
 LISTED = cython.declare(cython.const[i64], 1)
 SPENT = cython.declare(cython.const[i64], 2)
-SHIFTS = cython.declare(cython.const[i64], 3)
 
 
 @cython.boundscheck(False)
