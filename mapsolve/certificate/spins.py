@@ -66,17 +66,16 @@ class QuadraticForm:
         spin_of, count = np.cumsum(layout.sizes > 1) - 1, int(np.count_nonzero(layout.sizes > 1)) + 1
         reserve(layout.memory, 64 * count**2)
         owners = owners_of(layout.start)
-        places, is_pair = np.arange(len(owners)) - layout.start[owners], layout.arities[owners] == 2
-        first = np.where(is_pair, spin_of[layout.variables[layout.scope_start[owners]]], count - 1)
-        second = spin_of[layout.variables[layout.scope_start[owners + 1] - 1]]
-        # An entry counts (1 + a s)(1 + b t) / 4 times. In a unary table the last spin stands in for s.
-        a, b, last = 1 - (places & 2), 1 - 2 * (places & 1), np.full(len(owners), count - 1)
-        cells = np.concatenate([first * count + second, first * count + last, second * count + last])
-        half = sums(cells, np.concatenate([a * b, a, b]) * np.tile(values / 8, 3), count**2).reshape(count, count)
-        half[-1, -1] += values.sum() / 8
-        self.matrix: Floats = half + half.T
+        places, spins = np.arange(len(owners)) - layout.start[owners], 2 * spin_of[layout.variables]
+        first = spins[layout.scope_start[owners]] + (places >> (layout.arities[owners] - 1))
+        second = spins[layout.scope_start[owners + 1] - 1] + (places & 1)
+        by_states = sums(first * 2 * (count - 1) + second, values, 4 * (count - 1) ** 2).reshape(
+            2 * count - 2, 2 * count - 2
+        )
+        form = _by_spins(_by_spins(by_states).T)
+        self.matrix: Floats = (form + form.T) / 2
         # On its way into a node's matrix, an entry passes through fewer than twice this many operations.
-        self.error = -allowance(4 * most_repeats(layout.variables) + count) * float(values.sum())
+        self.error = -allowance(most_repeats(layout.variables) + 3 * count) * float(values.sum())
 
     def bound(self, spins: Floats, diagonal: Floats, corners: Ints, weights: Floats) -> float:
         """For the `spins` that are decided, among zeros. The others, and then the last, are those of the `diagonal`.
@@ -99,6 +98,11 @@ class QuadraticForm:
             return sum_above([_bound_of(matrix + (half + half.T), diagonal), paid, self.error])
         except np.linalg.LinAlgError:
             return np.inf
+
+
+def _by_spins(rows: Floats) -> Floats:
+    """A row per spin from one per state, as the indicators of a variable's states are (1 + s) / 2 and (1 - s) / 2."""
+    return np.vstack([rows[::2] - rows[1::2], rows.sum(axis=0)]) / 2
 
 
 def _bound_of(matrix: Floats, diagonal: Floats) -> float:

@@ -21,15 +21,17 @@ from mapsolve.runtime.problem import Problem, Reduced
 from mapsolve.support.arrays import Floats, gather_runs, starts_of
 from mapsolve.support.errors import LimitError
 
-_ROUNDED_SHIFTS = 4  # A cancelled shift that dwarfs the tolerance seldom comes alone.
+_ROUNDINGS = 4  # Of a shift, and of the entry that it cancels, on their way through the checker.
+_NOTABLE_ERROR = 1e-4  # In slacks. Few of the smaller ones lie on the best assignment, so those are not added up.
 
 
 class CertifiedAscent(DualAscent):
     def _noise(self) -> float:
         """The checker adds the shifts to the tables afresh, and so sees even those that cancel out."""
         state, links = self.dual.state, max(most_repeats(self.dual.link_node), self.dual.most_links)
-        largest = max(state.max(initial=0), -state.min(initial=0, where=state > -np.inf))
-        return super()._noise() + _ROUNDED_SHIFTS * allowance(links) * float(largest)
+        errors = _ROUNDINGS * allowance(links) * np.abs(state[state > -np.inf])
+        notable = errors > _NOTABLE_ERROR * self.problem.slack
+        return super()._noise() + float(errors.max(initial=0) + errors.sum(where=notable))
 
     def _proof(self, *last: Step) -> Proof:
         steps = partial(_shift_steps, self.dual, self.dual.state.copy())

@@ -21,7 +21,7 @@ def losses_of(model: FlatModel) -> Floats:
 
 def checked_form(model: FlatModel, terms: int) -> SpinForm:
     """The form whose bounds allow for the checker's rounding too, in sums of so many terms beside a variable's own."""
-    form, terms = spin_form(model), terms + 4 * int(np.bincount(model.scope_vars).max())
+    form, terms = spin_form(model), terms + int(np.bincount(model.scope_vars).max())
     return form._replace(magnitude=form.magnitude - terms / _CHECKER_TERMS * losses_of(with_penalties(model)).sum())
 
 

@@ -67,8 +67,11 @@ def in_whole_steps(problem: Problem) -> Problem:
 
 
 def _most_amounts(model: FlatModel, step: float) -> float:
-    """How many amounts an assignment can add up: one per table, and for other kinds a step's worth or a variable's."""
-    if model.kinds is None or not step:
+    """How many amounts an assignment can add up: one per table, and for other kinds a variable's, and as many of
+    the least as fit into the spread. That can be far below a step, as is the penalty per unit of fine weights."""
+    if model.kinds is None or model.amounts is None or not step:
         return model.factor_count
     spreads = model.per_factor(model.ranges.greatest - model.ranges.least).clip(0)
-    return float(np.where(model.factor_kinds > NOGOOD, 2 * (spreads / step + model.arities), 1).sum())
+    amounts = np.abs(model.amounts[np.repeat(model.kinds > NOGOOD, np.diff(model.table_start))])
+    least = amounts.min(initial=step, where=amounts > 0)
+    return float(np.where(model.factor_kinds > NOGOOD, 2 * (spreads / least + model.arities), 1).sum())

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from mapsolve.engines.one_hot import OneHotSearch
     from mapsolve.relaxation.spins import SpinForm
 
-_CYCLE_TERMS = 16  # About the cycles through one edge.
+_CYCLE_TERMS = 32  # About the cycles through one edge, and the steps before them.
 
 
 def _degree(model: FlatModel) -> float:
@@ -148,10 +148,13 @@ def _add_semidefinite_search(scheduler: Scheduler, problem: Problem, share: floa
     tuning = problem.tuning
     count, limits = problem.model.variable_count, problem.limits
     threads = scheduler.threads if limits.memory.allows(search_bytes(count, scheduler.threads)) else 1
-    is_exact_enough = not problem.certified or ALLOWANCE * _form(problem, count).magnitude < problem.slack
+    is_exact_enough = not problem.certified or ALLOWANCE * _form(problem, 3 * count + 3).magnitude < problem.slack
     if is_exact_enough and limits.memory.allows(search_bytes(count, threads)):
         scheduler.hold_back_blas()
-        tree, form = Tree(problem, problem.bound, Script(partial(form_steps, problem.model))), _form(problem, count)
+        tree, form = (
+            Tree(problem, problem.bound, Script(partial(form_steps, problem.model))),
+            _form(problem, 3 * count + 3),
+        )
         search = SemidefiniteSearch(tree, form, with_triangles=count <= tuning.most_dense_spins)
         least_share = share * min(1, tuning.provable_spins / count) ** 3
         for thread in range(threads):

@@ -76,6 +76,16 @@ def test_provers_close_gaps_at_any_scale(course, scale):
         case.assert_solved(solve_and_verify(case, course)[0])
 
 
+def test_shifts_that_cancel_large_costs_are_allowed_for():
+    rng = np.random.default_rng(0)
+    for seed in range(20):
+        plain = grid_case(seed, 3, 4)
+        factors = [
+            (scope, np.round(table) - 1e14 * (rng.random(np.shape(table)) < 0.2)) for scope, table in plain.factors
+        ]
+        solve_and_verify(Case(plain.sizes, factors), "search")
+
+
 def large_clause_model(seed):
     rng, model = np.random.default_rng(seed), mapsolve.FactorGraph()
     model.add_variables(40, 2)
