@@ -23,7 +23,7 @@ from mapsolve.certificate.tables import Tables
 from mapsolve.model.flat import LINEAR, NOGOOD, FlatModel
 from mapsolve.model.kinds.linear import Linear
 from mapsolve.model.limits import MemoryLimit
-from mapsolve.support.arrays import Floats, Ints, Mask, gather_runs, starts_of
+from mapsolve.support.arrays import Floats, Ints, Mask, gather_runs, places_in_runs, starts_of
 
 _BYTES_PER_ITEM = 80  # With the temporaries of a step.
 _ROUNDED_SHARE = 2.0**-36
@@ -231,8 +231,8 @@ def pairs_within(starts: Ints, memory: MemoryLimit) -> Ints:
     """A row for each two places in one run."""
     later = np.repeat(starts[1:], np.diff(starts)) - np.arange(1, starts[-1] + 1)
     reserve(memory, _BYTES_PER_ITEM * later.sum(dtype=float))
-    first = owners_of(pair_start := starts_of(later))
-    return np.column_stack([first, first + 1 + np.arange(len(first)) - pair_start[first]])
+    first = owners_of(starts_of(later))
+    return np.column_stack([first, first + 1 + places_in_runs(later)])
 
 
 def _entries_in_boxes(tables: Tables, owners: Ints, start: Ints, states: Ints) -> tuple[Ints, Ints]:
@@ -251,8 +251,8 @@ def _entries_in_boxes(tables: Tables, owners: Ints, start: Ints, states: Ints) -
         first[holder[held]], widths[holder[held]] = states[held] - state_start[variables[held]], 1
         met[holder[held]] += 1
         reserve(layout.memory, _BYTES_PER_ITEM * widths[box].sum(dtype=float))
-        parent = owners_of(copy_start := starts_of(widths[box]))
+        parent, within = owners_of(starts_of(widths[box])), places_in_runs(widths[box])
         box = box[parent]
-        places = places[parent] * sizes[box] + first[box] + np.arange(len(box)) - copy_start[parent]
+        places = places[parent] * sizes[box] + first[box] + within
     demand((met == np.diff(start)).all(), "a box does not name distinct variables of its table")
     return box, layout.start[owners[box]] + places

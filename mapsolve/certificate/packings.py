@@ -8,7 +8,7 @@ import numpy as np
 
 from mapsolve.certificate.layout import demand, owners_of, reserve
 from mapsolve.certificate.nogoods import Nogoods
-from mapsolve.certificate.rounding import sum_above
+from mapsolve.certificate.rounding import sum_above, unit_of
 from mapsolve.kernels.checking.colouring import Colouring
 from mapsolve.support.arrays import Floats, Ints, starts_of
 
@@ -23,7 +23,7 @@ def colouring_bound(form: Nogoods, numbers: Floats, order: Ints, settings: Ints)
     demand(is_packing and (form.unary < np.inf).all(), "the model is no packing")
     demand(np.array_equal(np.sort(order), np.arange(count)), "it needs an order of all items")
     demand(len(settings) == 3 and 0 <= settings.min() <= settings.max() < _MOST_UNITS, "it needs three settings")
-    demand(len(numbers) == 1 and math.frexp(unit := float(numbers[0]))[0] == 0.5, "its unit is no power of two")
+    unit = unit_of(numbers)
     reserve(form.memory, 3 * count**2)
     gains, items = form.unary[::2][order], order.argsort()[form.states >> 1]
     is_rivalry = (form.lengths == 2) & (form.costs == np.inf)

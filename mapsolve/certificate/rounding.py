@@ -52,3 +52,9 @@ def demand_finite(numbers: Floats, count: float, what: str, least: float = -LARG
 
 def demand_costs(costs: Floats, count: int) -> None:
     demand_finite(np.where(costs == np.inf, 0, costs), count, "cost", 0)
+
+
+def unit_of(numbers: Floats) -> float:
+    """A step's only number, by which scaling is exact."""
+    demand(len(numbers) == 1 and math.frexp(numbers[0])[0] == 0.5, "its unit is no power of two")
+    return float(numbers[0])

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from mapsolve.certificate.layout import Layout, demand, demand_indices, owners_of, reserve
-from mapsolve.certificate.rounding import allowance, sum_above, sums
+from mapsolve.certificate.rounding import allowance, sum_above, sums, unit_of
 from mapsolve.certificate.tables import Tables
 from mapsolve.kernels.checking.dives import Dives
 from mapsolve.kernels.checking.entries import Pool
@@ -22,7 +22,7 @@ _BYTES_PER_ITEM = 80  # An entry's state for one link, while the lists are built
 def search_bound(tables: Tables, numbers: Floats, *arrays: Ints) -> float:
     """`numbers` has the unit, which is a power of two. The arrays have the scopes of the separators, each link's table
     and node, the tables that are matrices, and the events."""
-    demand(len(numbers) == 1 and math.frexp(unit := float(numbers[0]))[0] == 0.5, "its unit is no power of two")
+    unit = unit_of(numbers)
     (scope_start, variables, linked, nodes, matrices, events), layout = arrays, tables.layout
     node_layout = layout.singletons().followed_by(layout.with_scopes(scope_start, variables))
     demand(len(linked) == len(nodes) and (np.diff(linked) >= 0).all(), "its links are not listed table by table")

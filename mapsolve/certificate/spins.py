@@ -10,7 +10,7 @@ from mapsolve.certificate.layout import Layout, demand, demand_indices, demand_r
 from mapsolve.certificate.rounding import LARGEST_NUMBER, allowance, demand_finite, most_repeats, sum_above, sums
 from mapsolve.certificate.tables import Tables
 from mapsolve.kernels.checking.entries import Pool
-from mapsolve.support.arrays import Floats, Ints, Mask, gather_runs
+from mapsolve.support.arrays import Floats, Ints, Mask, gather_runs, places_in_runs
 
 _FORMS: WeakKeyDictionary[Tables, QuadraticForm] = WeakKeyDictionary()  # All nodes of a tree have the same one.
 
@@ -32,7 +32,7 @@ def cycle_charges(layout: Layout, weights: Floats, starts: Ints, tables: Ints, p
     uses = np.sort(np.repeat(runs, layout.arities[tables]) * len(layout.sizes) + variables)
     demand(np.array_equal(uses[::2], uses[1::2]), "an inequality is not a closed cycle")
     charges, owners = sums(2 * tables + parities, weights[runs], 2 * layout.count), owners_of(layout.start)
-    paid: Floats = charges.take(2 * owners + np.bitwise_count(np.arange(len(owners)) - layout.start[owners]) % 2)
+    paid: Floats = charges.take(2 * owners + np.bitwise_count(places_in_runs(layout.lengths)) % 2)
     return paid
 
 
@@ -66,7 +66,7 @@ class QuadraticForm:
         spin_of, count = np.cumsum(layout.sizes > 1) - 1, int(np.count_nonzero(layout.sizes > 1)) + 1
         reserve(layout.memory, 64 * count**2)
         owners = owners_of(layout.start)
-        places, spins = np.arange(len(owners)) - layout.start[owners], 2 * spin_of[layout.variables]
+        places, spins = places_in_runs(layout.lengths), 2 * spin_of[layout.variables]
         first = spins[layout.scope_start[owners]] + (places >> (layout.arities[owners] - 1))
         second = spins[layout.scope_start[owners + 1] - 1] + (places & 1)
         by_states = sums(first * 2 * (count - 1) + second, values, 4 * (count - 1) ** 2).reshape(

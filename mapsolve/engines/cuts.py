@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
 from mapsolve.engines.spin_nodes import children, settle_leaf
 from mapsolve.engines.tree import Node, Tree
-from mapsolve.model.certificate import LEAF, Step
+from mapsolve.model.certificate import LEAF, Proof, chained, proof_of
 from mapsolve.relaxation.cut_program import CutProgram
 from mapsolve.relaxation.spin_steps import coupling_steps, cycle_step
 from mapsolve.runtime.problem import Problem, Steps
@@ -56,20 +55,23 @@ def _cut_once(problem: Problem, rounds: CutRounds, bound: float, enough: float) 
     return reached, not improved and bound - min(bound, reached) <= enough * (bound - problem.cutoff)
 
 
-def _cycle_step(problem: Problem, program: CutProgram) -> Callable[[], Step]:
-    """For the multipliers as they are now."""
-    return partial(cycle_step, problem.model, program.cycles, program.multipliers.copy())
+def _cycle_proof(problem: Problem, program: CutProgram) -> Proof | None:
+    """The step for the multipliers as they are now, if the problem is certified."""
+    if not problem.certified:
+        return None
+    cycles, multipliers = program.cycles, program.multipliers.copy()
+    return lambda: [cycle_step(problem.model, cycles, multipliers)]
 
 
 def cut_root(problem: Problem, rounds: CutRounds) -> Steps:
     """Tighten the bound of the whole problem until that stalls."""
     program, bound, stalls = rounds.program, problem.bound, 0
-    reached = program.bound()
+    reached, opening = program.bound(), partial(coupling_steps, problem.model)
     while stalls < _PATIENCE_AT_ROOT and not problem.finished:
         program.work, before = 0, reached
         reached, stalled = _cut_once(problem, rounds, bound, _ENOUGH_AT_ROOT)
-        bound, step = min(bound, reached), _cycle_step(problem, program)
-        problem.tighten(reached, lambda step=step: [*coupling_steps(problem.model), step(), LEAF])  # type: ignore[misc]
+        bound, proof = min(bound, reached), chained(opening, _cycle_proof(problem, program))
+        problem.tighten(reached, chained(proof, proof_of(LEAF)))
         converged = abs(before - reached) <= _CONVERGED * problem.margin
         stalls = stalls + (_PATIENCE_AT_ROOT // 4 if converged else 1) if stalled else 0
         yield program.work
@@ -79,20 +81,20 @@ def branch_and_cut(tree: Tree, root: CutRounds) -> Steps:
     """One thread's share of the tree. All its nodes share one copy of the program, as cycles hold everywhere."""
     problem, rounds = tree.problem, root.copy()
     program, form = rounds.program, rounds.program.form
-    strength = np.bincount(form.edges.ravel(), np.abs(form.couplings).repeat(2), len(form.fields)) + 1e-300
+    strength = form.strengths + 1e-300
 
     def expand(bound: float, decisions: Ints) -> tuple[list[Node], float]:
         program.work, stalled = 0, False
         program.hold(decisions >> 1, decisions & 1)
         if len(decisions) == len(strength):
             return settle_leaf(tree, decisions), program.work
-        step = None
+        proof = None
         while not (stalled or bound <= problem.cutoff or problem.finished):
             reached, stalled = _cut_once(problem, rounds, bound, _ENOUGH)
             if reached < bound:
-                bound, step = reached, _cycle_step(problem, program)
-        if tree.script and step:
-            tree.script.note(decisions, [step()])
+                bound, proof = reached, _cycle_proof(problem, program)
+        if tree.script and proof:
+            tree.script.note(decisions, proof())
         if bound <= problem.cutoff or problem.finished:
             return [(bound, decisions)], program.work
         doubt = (1.001 - np.abs(program.spins)) * strength

@@ -23,8 +23,7 @@ _OVERHEAD = 40_000  # Work in Python.
 def highest_cost(problem: Problem) -> float:
     """A cost, below the ceiling, that no assignment of interest reaches, even if any that is possible would do."""
     model = problem.model
-    spreads = model.per_factor(model.ranges.greatest - model.ranges.least).clip(0)
-    return min(model.ceiling - problem.cutoff + problem.slack, 1.001 * float(spreads.sum()) + 1)
+    return min(model.ceiling - problem.cutoff + problem.slack, 1.001 * float(model.spreads.sum()) + 1)
 
 
 class Dives:
@@ -50,9 +49,12 @@ class Dives:
         self.root_cost, self._aim, self._work, self._work_before = 0.0, math.inf, 0.0, math.inf
         self._tree = self._new_tree()
 
-    def _new_tree(self) -> Tree:
+    def _new_script(self) -> Script:
         """The states that the root has ruled out stay dead in all trees."""
-        return Tree(self.problem, self.problem.bound, Script(lambda: [*self._opening(), *self._root_steps]))
+        return Script(lambda: [*self._opening(), *self._root_steps])
+
+    def _new_tree(self) -> Tree:
+        return Tree(self.problem, self.problem.bound, self._new_script())
 
     @property
     def limit(self) -> float:
@@ -72,7 +74,7 @@ class Dives:
             best, limit, self.root_cost = kernel.tighten_root(self.limit, self.problem.slack / 2, _ROOT_EFFORT)
             self._offer(best)
             self._root_steps += self._steps(*kernel.take_log())
-            self.problem.tighten(self._value_at(min(limit, self.root_cost)), self._new_tree().script)
+            self.problem.tighten(self._value_at(min(limit, self.root_cost)), self._new_script())
             yield kernel.work - before + _OVERHEAD
             if self.limit - self.root_cost >= (1 - _WORTH_ANOTHER_ROUND) * gap or self.problem.finished:
                 return

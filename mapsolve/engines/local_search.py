@@ -83,7 +83,7 @@ class LocalSearch:
     def _most_at_stake(self) -> float:
         """What one variable's factors can lose in all."""
         model = self._layout.model
-        spreads = np.repeat(model.per_factor(model.ranges.greatest - model.ranges.least).clip(0), model.arities)
+        spreads = np.repeat(model.spreads, model.arities)
         return float(np.bincount(model.scope_vars, spreads).max()) or 1.0
 
     def _floors(self, hard: float) -> Floats:

@@ -45,14 +45,11 @@ def logged_search(problem: Problem) -> Steps:
                 problem.limits.stop.raised = True
 
 
-def _spreads(problem: Problem) -> float:
-    ranges = problem.model.ranges
-    return float(problem.model.per_factor(ranges.greatest - ranges.least).clip(0).sum())
-
-
 def _depth(problem: Problem) -> float:
     """A loss that no assignment of interest reaches."""
-    return min(problem.model.ceiling - problem.cutoff + problem.slack, 2 * _spreads(problem) + problem.slack)
+    return min(
+        problem.model.ceiling - problem.cutoff + problem.slack, 2 * float(problem.model.spreads.sum()) + problem.slack
+    )
 
 
 def _unit(depth: float, links: int) -> float:
@@ -74,7 +71,7 @@ def _search(ascent: DualAscent, unit: float) -> Steps:
     tree = Tree(problem, ascent.bound, lambda: _steps(dual, unit, log))
     kernel = Search(dual, ascent.bound, True, problem.limits.stop)
     # What falls further than all tables can lose is impossible, and the checker knows that too.
-    kernel.start_log(log, unit, _spreads(problem) + unit)
+    kernel.start_log(log, unit, problem.model.spreads.sum() + unit)
     yield from search_by(tree, kernel)
 
 

@@ -224,6 +224,11 @@ class FlatModel:
         """A figure per table, such as its greatest entry, as one per factor with its weight applied."""
         return figures[self.table_of] if self.weights is None else figures[self.table_of] * self.weights
 
+    @property
+    def spreads(self) -> Floats:
+        """How far each factor's finite values lie apart; 0 if it has none."""
+        return self.per_factor(self.ranges.greatest - self.ranges.least).clip(0)
+
     @cached_property
     def totals(self) -> Totals:
         return Totals(*sum_ranges(self.table_of, self.weights, *self.ranges[:2]))

@@ -24,6 +24,11 @@ class SpinForm(NamedTuple):
     magnitude: float
 
     @property
+    def strengths(self) -> Floats:
+        """For each spin, the sizes of its couplings in all."""
+        return np.bincount(self.edges.ravel(), np.abs(self.couplings).repeat(2), len(self.fields)).astype(float)
+
+    @property
     def effective_degree(self) -> float:
         """How many equal couplings would spread a spin's weight as its own do, on average."""
         sizes = np.abs(self.couplings).repeat(2) / (np.abs(self.couplings).max(initial=0) or 1)

@@ -71,7 +71,6 @@ def _most_amounts(model: FlatModel, step: float) -> float:
     the least as fit into the spread. That can be far below a step, as is the penalty per unit of fine weights."""
     if model.kinds is None or model.amounts is None or not step:
         return model.factor_count
-    spreads = model.per_factor(model.ranges.greatest - model.ranges.least).clip(0)
     amounts = np.abs(model.amounts[np.repeat(model.kinds > NOGOOD, np.diff(model.table_start))])
     least = amounts.min(initial=step, where=amounts > 0)
-    return float(np.where(model.factor_kinds > NOGOOD, 2 * (spreads / least + model.arities), 1).sum())
+    return float(np.where(model.factor_kinds > NOGOOD, 2 * (model.spreads / least + model.arities), 1).sum())

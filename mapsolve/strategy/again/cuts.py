@@ -35,9 +35,7 @@ class Cuts(NamedTuple):
 
 def _pinned(form: SpinForm, variables: Ints, spins: Ints) -> SpinForm:
     """The form with a penalty on each variable's other spin, well above all that it could gain there."""
-    strengths = np.abs(form.fields) + np.bincount(
-        form.edges.ravel(), np.abs(form.couplings).repeat(2), len(form.fields)
-    )
+    strengths = np.abs(form.fields) + form.strengths
     pulls, fields = 2 * strengths[variables], form.fields.copy()
     fields[variables] += pulls * spins
     return form._replace(fields=fields, constant=form.constant - pulls.sum(), magnitude=form.magnitude + pulls.sum())
